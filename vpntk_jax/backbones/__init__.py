@@ -1,0 +1,1 @@
+"""Frozen public image models and their weights."""

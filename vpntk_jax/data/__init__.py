@@ -1,0 +1,1 @@
+"""Labelled images and features, read in batches."""

@@ -1,0 +1,1 @@
+"""The NTK embedding of images, and its private release."""

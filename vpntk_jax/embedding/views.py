@@ -1,0 +1,66 @@
+"""The nine views of an image that the NTK embeds.
+
+Releases store what these functions gave, so a view's meaning must never change under its name.
+"""
+
+import zlib
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt8
+
+from vpntk_jax.backbones.base import Backbone
+from vpntk_jax.layers import Maps, average_pool, resize
+
+Views = dict[str, Float[Array, "batch token feature"]]
+
+MAX_SHIFT = 2
+
+_PIXEL_VIEW_SIZE = 32  # So that the release does not grow with the images.
+_PATCH = 4
+_SHARPENING = 0.75
+_POOLED_SIDES = (4, 4, 2, 1)
+_TEXTURE_STAGES = 3
+
+
+def image_views(backbone: Backbone, images: Maps, shifts: Int[Array, "batch 2"]) -> Views:
+    """Whole-image views have one token an image, and texture views one for each position."""
+    images = _shifted(images, shifts)
+    batch, channels, cells = len(images), images.shape[-1], _PIXEL_VIEW_SIZE // _PATCH
+    pixels = resize(images, _PIXEL_VIEW_SIZE)
+    pixels -= _SHARPENING * resize(resize(pixels, _PIXEL_VIEW_SIZE // 4), _PIXEL_VIEW_SIZE)
+    patches = pixels.reshape(batch, cells, _PATCH, cells, _PATCH * channels).swapaxes(2, 3)
+    views = {
+        "whole.pixels": pixels.reshape(batch, 1, -1),
+        "texture.pixels": patches.reshape(batch, cells**2, -1),
+    }
+    stages = zip(backbone.stages(images), _POOLED_SIDES, strict=True)
+    for stage, (maps, side) in enumerate(stages, start=1):
+        views[f"whole.stage{stage}"] = average_pool(maps, side).reshape(batch, 1, -1)
+        if stage <= _TEXTURE_STAGES:
+            views[f"texture.stage{stage}"] = maps.reshape(batch, -1, maps.shape[-1])
+    return views
+
+
+def is_texture(view: str) -> bool:
+    return view.startswith("texture.")
+
+
+def is_pixels(view: str) -> bool:
+    return view.endswith(".pixels")
+
+
+def own_shifts(pixels: UInt8[np.ndarray, "batch ..."]) -> Int[np.ndarray, "batch 2"]:
+    """Shifts keyed by each image's own pixels: removing one image must not move the others."""
+    choices = 2 * MAX_SHIFT + 1
+    keys = [zlib.crc32(image.tobytes()) % choices**2 for image in pixels]
+    return np.array([divmod(key, choices) for key in keys], np.int32) - MAX_SHIFT
+
+
+def _shifted(images: Maps, shifts: Int[Array, "batch 2"]) -> Maps:
+    """Shifts with mirrored edges, as matrix products, whose gradient is faster than a gather's."""
+    side = images.shape[1]
+    mirrored = np.pad(np.eye(side, dtype=np.float32), [(MAX_SHIFT,) * 2, (0, 0)], "reflect")
+    matrices = jnp.stack([mirrored[start : start + side] for start in range(2 * MAX_SHIFT + 1)])
+    rows, columns = matrices[shifts[:, 0] + MAX_SHIFT], matrices[shifts[:, 1] + MAX_SHIFT]
+    return jnp.einsum("bxw,bywc->byxc", columns, jnp.einsum("byh,bhwc->bywc", rows, images))

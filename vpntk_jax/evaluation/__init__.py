@@ -1,0 +1,1 @@
+"""Scores on real data. Nothing here is private."""

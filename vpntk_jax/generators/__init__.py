@@ -1,0 +1,1 @@
+"""Frozen public generators, one file each, behind one protocol."""

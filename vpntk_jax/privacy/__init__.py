@@ -1,0 +1,1 @@
+"""All clipping, privacy noise and accounting. docs/privacy.md has the proof."""

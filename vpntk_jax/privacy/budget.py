@@ -1,0 +1,66 @@
+"""Exact conversion between (ε, δ) and ρ for Gaussian mechanisms.
+
+A Gaussian with L2 sensitivity Δ and standard deviation σ costs ρ = Δ²/(2σ²). Costs add, and the
+whole has the privacy curve of one Gaussian with the total ρ. This does not hold for other
+zCDP mechanisms, nor with subsampling.
+"""
+
+import dataclasses
+import numbers
+
+import dp_accounting
+
+from vpntk_jax.errors import InputError, require_positive
+
+DEFAULT_DELTA = 1e-5
+
+# dp-accounting's root finding is checked, in the tests, across these ranges.
+_EPSILONS = (1e-3, 1e3)
+_RHOS = (1e-9, 1e3)
+_SMALLEST_DELTA = 1e-30
+# Relative. Covers root finding, float rounding, and the discrete Gaussian's distance from the
+# continuous one, each of which is at least ten times smaller.
+_SLACK = 1e-7
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Gaussians that cost `rho` in all are (`epsilon`, `delta`)-DP. Made by `make_budget`."""
+
+    epsilon: float
+    delta: float
+    rho: float
+
+
+def make_budget(
+    *, epsilon: float | None = None, rho: float | None = None, delta: float = DEFAULT_DELTA
+) -> Budget:
+    """The budget with the given ε or ρ.
+
+    >>> round(make_budget(epsilon=1).rho, 6)
+    0.035926
+    """
+    # dp-accounting answers nonsense with numbers: it reports a NaN σ as ε = 0.
+    if not (isinstance(delta, numbers.Real) and _SMALLEST_DELTA <= delta < 1):
+        raise InputError(f"delta must lie in (0, 1), and be {_SMALLEST_DELTA} or more, not {delta}")
+    delta = float(delta)
+    if epsilon is not None and rho is None:
+        epsilon = _checked("epsilon", epsilon, _EPSILONS)
+        noise_multiplier = float(dp_accounting.get_sigma_gaussian(epsilon, delta)) * (1 + _SLACK)
+        return Budget(epsilon=epsilon, delta=delta, rho=0.5 / noise_multiplier**2)
+    if rho is not None and epsilon is None:
+        rho = _checked("rho", rho, _RHOS)
+        return Budget(epsilon=epsilon_of(rho * (1 + 2 * _SLACK), delta), delta=delta, rho=rho)
+    raise InputError("give either epsilon or rho, and not both")
+
+
+def epsilon_of(rho: float, delta: float) -> float:
+    require_positive("rho", rho)
+    return float(dp_accounting.get_epsilon_gaussian((2 * float(rho)) ** -0.5, float(delta)))
+
+
+def _checked(name: str, value: float, limits: tuple[float, float]) -> float:
+    require_positive(name, value)
+    if not limits[0] <= value <= limits[1]:
+        raise InputError(f"{name} must lie between {limits[0]:g} and {limits[1]:g}, not {value}")
+    return float(value)

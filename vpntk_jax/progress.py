@@ -1,0 +1,13 @@
+"""Progress bars with time left, on the terminal, which is private."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import tqdm
+
+Item = TypeVar("Item")
+
+
+def progress(items: Iterable[Item], title: str, total: int, done: int = 0) -> Iterator[Item]:
+    # The delay keeps short stages silent, so that an early error is the only line.
+    yield from tqdm.tqdm(items, title, total, initial=done, delay=2, mininterval=1)

@@ -1,0 +1,1 @@
+"""Synthetic images: prompts fitted to a release, and samples drawn with them."""

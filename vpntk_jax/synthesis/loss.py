@@ -1,0 +1,66 @@
+"""The distance between synthetic images and a release."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from vpntk_jax.embedding.release import Release
+from vpntk_jax.privacy.clipping import Factors, bounded, total
+
+# A class with fewer images than this many noise standard deviations is mostly noise.
+_SMALLEST_CLASS = 5.0
+# Mean embeddings have an energy of at most 1; below this the estimate is not believed.
+_SMALLEST_ENERGY = 1e-3
+
+
+class Target(NamedTuple):
+    means: Float[Array, "class unit feature"]
+    energy: Float[Array, ""]  # The mean square norm that the class means would have without noise.
+
+
+def smallest_useful_class(release: Release) -> float:
+    return _SMALLEST_CLASS * max(release.noise_stddev(view) for view in release.sums)
+
+
+def targets_of(release: Release) -> dict[str, Target]:
+    """Class means by view. A class that is too small is topped up with the average of all."""
+    counts = np.maximum(release.counts, 0)
+    sizes = np.maximum(counts, smallest_useful_class(release))
+    top_up = ((sizes - counts) / max(counts.sum(), sizes.min())).astype(np.float32)
+    targets = {}
+    for view, sums in release.sums.items():
+        means = sums + top_up[:, None, None] * sums.sum(axis=0)
+        means /= sizes[:, None, None]
+        energy = _energy(sums, sizes, release.noise_stddev(view))
+        targets[view] = Target(jnp.asarray(means), jnp.asarray(energy))
+    return targets
+
+
+def _energy(sums: np.ndarray, sizes: np.ndarray, noise_stddev: float) -> float:
+    """Noise adds a known amount to a square norm; what is left is floored at its own error."""
+    signal = np.square(sums).sum(dtype=np.float64) - sums.size * noise_stddev**2
+    error = (2 * sums.size) ** 0.5 * noise_stddev**2
+    return float(np.clip(max(signal, 2 * error) / np.sum(sizes**2), _SMALLEST_ENERGY, 1))
+
+
+def embedding_loss(
+    gradients: Mapping[str, Factors], targets: Mapping[str, Target], classes: Int[Array, "class"]
+) -> Float[Array, ""]:
+    """The squared MMD between class means over the target's energy, averaged over views.
+
+    `gradients` holds equally many images of each of `classes`, class by class. The estimate is
+    unbiased: the plain distance between batch means would reward a loss of diversity.
+    """
+    losses = []
+    for view, factors in gradients.items():
+        left, right = (part.reshape(len(classes), -1, *part.shape[1:]) for part in factors)
+        batch, target = left.shape[1], targets[view]
+        wanted = target.means[classes]
+        sums = total(bounded(Factors(left, right), 1.0, fill=True)).reshape(wanted.shape)
+        pairs = (jnp.sum(sums**2) / len(classes) - batch) / (batch * (batch - 1))
+        cross = jnp.sum(sums * wanted) / (len(classes) * batch)
+        losses.append(1 + (pairs - 2 * cross) / target.energy)
+    return jnp.mean(jnp.stack(losses))

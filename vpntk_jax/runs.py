@@ -1,7 +1,8 @@
 """The rules of an output folder: one writer at a time, and one spend of budget."""
 
 import contextlib
-import json
+import logging
+import math
 import pathlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +16,8 @@ PRIVACY_FILE = "privacy.json"
 RELEASE_FILE = "release.safetensors"
 PROMPTS_FILE = "prompts.safetensors"
 CLASSIFIER_FILE = "classifier.safetensors"
+
+_log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -46,20 +49,47 @@ def require_unspent(folder: pathlib.Path) -> None:
             )
 
 
-def require_same_settings(
-    path: pathlib.Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]
-) -> None:
+def warn_if_publishable(out: storage.PathLike) -> None:
+    """For an un-noised result that is about to land among files that are safe to share."""
+    out = pathlib.Path(out).resolve()
+    for folder in (out, *out.parents):
+        if (folder / PRIVACY_FILE).exists():
+            _log.warning("%s is not private: take it out of %s before publishing that", out, folder)
+
+
+def require_same_release(folder: pathlib.Path, checksum: str, report: Mapping[str, Any]) -> None:
+    """A folder's privacy.json must cover all that is in it, so two spends never share one."""
+    release, prompts, privacy = (folder / n for n in (RELEASE_FILE, PROMPTS_FILE, PRIVACY_FILE))
+    if (
+        (folder / CLASSIFIER_FILE).exists()
+        or (release.exists() and storage.load(release, "release").checksum != checksum)
+        or (
+            prompts.exists()
+            and storage.load(prompts, "prompts").header["fit"]["release"] != checksum
+        )
+        or (privacy.exists() and privacy.read_bytes() != storage.json_bytes(report))
+    ):
+        raise InputError(f"{folder} holds the results of another spend; choose another --out")
+
+
+def reuse(path: pathlib.Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    """Accepts an earlier spend in place of a new one, if it has the settings that are wanted."""
     changes = [
-        f"{name} was {stored.get(name)}, now {value}"
-        for name, value in json.loads(json.dumps(wanted)).items()
-        if stored.get(name) != value
+        f"{name} was {stored[name]}, now {value}"
+        for name, value in wanted.items()
+        # One of ε and ρ is computed, and its last digits depend on the machine.
+        if not (
+            math.isclose(stored[name], value) if isinstance(value, float) else stored[name] == value
+        )
     ]
     if changes:
         raise InputError(
             f"{path} was made with other settings ({'; '.join(changes)}); repeat them to reuse "
             "it, or choose a new --out, which spends a new budget"
         )
+    # No file may hold a trace of the data, so a change in it cannot be noticed.
+    _log.warning("Reusing %s and spending nothing; any change to the data since is ignored", path)
 
 
 def write_privacy(folder: pathlib.Path, report: Mapping[str, Any]) -> None:
-    storage.write_json(folder / PRIVACY_FILE, report)
+    storage.write_bytes(folder / PRIVACY_FILE, storage.json_bytes(report))

@@ -64,8 +64,8 @@ def load(path: PathLike, kind: str) -> Stored:
     return Stored(header, arrays, checksum.hex())
 
 
-def write_json(path: PathLike, content: Mapping[str, Any]) -> None:
-    write_bytes(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

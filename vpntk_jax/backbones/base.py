@@ -35,6 +35,9 @@ class BackboneIdentity:
     input_size: int
     sha256: str
 
+    def __str__(self) -> str:
+        return f"{self.name} at {self.input_size} px with weights {self.sha256[:12]}"
+
 
 def standardise_input(
     images: Maps, size: int, mean: tuple[float, ...], stddev: tuple[float, ...]

@@ -102,8 +102,8 @@ def reload_backbone(
     backbone, found = load_backbone(identity.name, identity.input_size, weights)
     if found != identity:
         raise InputError(
-            f"this was made with another backbone: {identity.name} weights with SHA-256 "
-            f"{identity.sha256[:12]}, not {found.sha256[:12]}; name their folder with --weights"
+            f"this was made with another backbone: {identity}, not {found}; "
+            "name the folder of the right weights with --weights"
         )
     return backbone
 

@@ -25,7 +25,9 @@ def open_images(
     path = pathlib.Path(data)
     if isinstance(data, str) and data in _DIGITS:
         if path.exists():
-            raise InputError(f"{data} is both built in and a path here; write ./{data} for the path")
+            raise InputError(
+                f"{data} is both built in and a path here; write ./{data} for the path"
+            )
         return _digits(held_out=_DIGITS[data])
     if not os.fspath(data) or not path.exists():
         raise InputError(f"no such folder or file: {os.fspath(data)!r}")

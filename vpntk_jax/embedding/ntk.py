@@ -30,8 +30,8 @@ def ntk_features(
       params: the pytree to differentiate. Rows follow the order of its leaves.
       inputs: a batch of inputs.
 
-    >>> ntk_features(jnp.dot, jnp.ones(2), jnp.array([[3.0, 4.0]])).round(2).tolist()[0][0] > 0.59
-    True
+    >>> print(ntk_features(jnp.dot, jnp.ones(2), jnp.array([[3.0, 4.0]])))
+    [[0.6 0.8]]
     """
     gradient = jax.grad(lambda params, one_input: apply(params, one_input).sum())
     gradients = jax.vmap(gradient, in_axes=(None, 0))(params, inputs)

@@ -75,7 +75,9 @@ def noised_statistics(
         level = float(np.clip(level, _SMALLEST_VARIANCE, _CLIPS["squares"]))
         # The floor is relative, since the difference of two noised values can be anything.
         variance = np.maximum(_shrunk(squares, level) - mean**2, level / 10)
-        result[view] = _statistics(view, centre + mean * scale / root, variance * scale**2 / root**2)
+        result[view] = _statistics(
+            view, centre + mean * scale / root, variance * scale**2 / root**2
+        )
     return result
 
 
@@ -88,6 +90,8 @@ def _shrunk(noised: Noised, towards: float) -> np.ndarray:
 
 def _statistics(view: str, mean: np.ndarray, variance: np.ndarray) -> Statistics:
     variance = np.maximum(variance, 1e-12)
-    blended = np.ones_like(mean) if is_pixels(view) else variance + _VARIANCE_BLEND * variance.mean()
+    blended = (
+        np.ones_like(mean) if is_pixels(view) else variance + _VARIANCE_BLEND * variance.mean()
+    )
     scale = np.sqrt(blended * np.sum(variance / blended))
     return Statistics(jnp.asarray(mean, jnp.float32), jnp.asarray(scale, jnp.float32))

@@ -1,6 +1,7 @@
 """The built-in unconditional 32 px generator. Its model card is weights/plain32.md."""
 
 import importlib.resources
+import itertools
 from collections.abc import Mapping
 
 import jax
@@ -29,7 +30,7 @@ class Plain32(nnx.Module):
         checkpoint = Checkpoint(safetensors.numpy.load(file.read_bytes()), str(file))
         self.stem = nnx.Param(jnp.asarray(checkpoint.take("stem.kernel", 128, 4096)))
         kernels, biases = [], [checkpoint.take("stem.bias", 256)]
-        for i, ((_, inputs), (_, outputs)) in enumerate(zip(_LAYERS, _LAYERS[1:], strict=False)):
+        for i, ((_, inputs), (_, outputs)) in enumerate(itertools.pairwise(_LAYERS)):
             kernel = checkpoint.take(f"convs.{i}.kernel", 3, 3, inputs, outputs)
             kernels.append(_fold_doubling(kernel) if i % 2 == 0 else kernel)
             biases.append(checkpoint.take(f"convs.{i}.bias", outputs))
@@ -59,7 +60,7 @@ class Plain32(nnx.Module):
             layer = _double_and_convolve if i % 2 == 0 else convolve
             maps = self._activate(i + 1, layer(maps, kernel[...]), prompts)
         rgb = self.rgb[...] + _OUTPUT_PATH_SCALE * prompts["output_path"]
-        return jnp.tanh(_convolve_to_few_channels(maps, rgb))
+        return jnp.tanh(convolve(maps, rgb))
 
     def _activate(self, layer: int, maps: Maps, prompts: Mapping[str, Array]) -> Maps:
         channels = maps.shape[-1]
@@ -87,10 +88,3 @@ def _double_and_convolve(maps: Maps, folded: Array) -> Maps:
         for p in (0, 1)
     ]
     return jnp.stack(woven, axis=2).reshape(batch, 2 * side, 2 * side, -1)
-
-
-def _convolve_to_few_channels(maps: Maps, kernel: Array) -> Maps:
-    """A 3×3 convolution as one product and nine shifts, whose kernel gradient is fast on a CPU."""
-    side = maps.shape[1]
-    taps = jnp.pad(jnp.einsum("bhwi,yxio->bhwyxo", maps, kernel), [(0, 0), (1, 1), (1, 1), *[(0, 0)] * 3])
-    return sum(taps[:, y : y + side, x : x + side, y, x] for y, x in np.ndindex(3, 3))  # type: ignore[return-value]

@@ -32,8 +32,8 @@ class Spend:
 class GaussianMechanism:
     """Noises sums of `size` values, as often as was paid for. Made by `Accountant.gaussian`."""
 
-    def __init__(self, spend: Spend, size: int, noise: NoiseSource):
-        self.spend, self._size, self._noise = spend, size, noise
+    def __init__(self, spend: Spend, clip: float, size: int, noise: NoiseSource):
+        self.spend, self.clip, self._size, self._noise = spend, clip, size, noise
         self._uses_left = spend.count
 
     def __call__(self, total: np.ndarray) -> np.ndarray:
@@ -90,4 +90,4 @@ class Accountant:
             count=int(count),
         )
         self.spends += (spend,)
-        return GaussianMechanism(spend, size, self._noise)
+        return GaussianMechanism(spend, float(clip), size, self._noise)

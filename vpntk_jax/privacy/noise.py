@@ -46,7 +46,9 @@ class NoiseSource:
         while running.size:
             running = running[self._exp_coin(lambda rows: self._one_in(2, rows), running)]
             whole[running] += 1
-        whole = whole[self._all_heads(lambda rows: np.ones(len(rows), bool), whole * (whole - 1) // 2)]
+        whole = whole[
+            self._all_heads(lambda rows: np.ones(len(rows), bool), whole * (whole - 1) // 2)
+        ]
         part = self._random.integers(scale, size=len(whole))
 
         def fraction(rows: np.ndarray) -> np.ndarray:

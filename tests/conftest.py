@@ -1,0 +1,89 @@
+import logging
+import pathlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import vpntk_jax
+from vpntk_jax.backbones.loading import load_backbone
+from vpntk_jax.errors import InputError
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Loads a backbone, or skips the test where its weights cannot be had."""
+
+    def load(name, size):
+        try:
+            return load_backbone(name, size)
+        except InputError as error:
+            if "could not be downloaded" in str(error):
+                pytest.skip(str(error))
+            raise
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def resnet(pretrained):
+    return pretrained("resnet18", 32)[0]
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = pathlib.Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the reference files in ../shared are not on this machine")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stripes():
+    """150 small images and their labels: stripes that run across or down."""
+    random = np.random.default_rng(0)
+    labels = np.array(["across", "down"]).repeat(75)
+    lines = random.integers(200, size=(150, 16, 1, 3)) + random.integers(56, size=(150, 16, 16, 3))
+    lines[75:] = lines[75:].swapaxes(1, 2).copy()
+    return lines.astype(np.uint8), labels
+
+
+@pytest.fixture(scope="session")
+def write_folder():
+    def write(root, images, labels):
+        for row, (image, label) in enumerate(zip(images, labels, strict=True)):
+            (root / label).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(root / label / f"secret{row:03}.png")
+        return root
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory, write_folder, stripes):
+    return write_folder(tmp_path_factory.mktemp("photos"), *stripes)
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory, photos, resnet):
+    """One whole run, at epsilon 10 with 12 steps. Tests must not change it."""
+    out = tmp_path_factory.mktemp("run")
+    vpntk_jax.synthesize(photos, epsilon=10, out=out, steps=12, count=21)
+    return out
+
+
+@pytest.fixture(scope="session")
+def clusters():
+    """Features of three classes, well apart and far from the origin."""
+    random = np.random.default_rng(0)
+    labels = np.arange(1500) % 3
+    features = 2 + 3 * np.eye(24)[labels] + 0.5 * random.normal(size=(1500, 24))
+    return features.astype(np.float32), np.array(["ant", "bee", "cat"])[labels]
+
+
+@pytest.fixture(autouse=True)
+def _forget_the_terminal():
+    """The command line logs to the stream of the test that ran it, which is then closed."""
+    yield
+    logger = logging.getLogger("vpntk_jax")
+    logger.handlers, logger.propagate = [], True

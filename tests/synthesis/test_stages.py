@@ -1,0 +1,130 @@
+import shutil
+
+import chex
+import numpy as np
+import pytest
+from PIL import Image
+
+import vpntk_jax
+from vpntk_jax import InputError, runs
+from vpntk_jax.data.sources import open_images
+from vpntk_jax.synthesis import fitting, gallery, resuming, stages
+from vpntk_jax.synthesis.prompts import load_prompts
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def run(finished_run, tmp_path):
+    return shutil.copytree(finished_run, tmp_path / "run")
+
+
+def test_a_run_leaves_its_files_and_no_trace_of_the_data(finished_run, photos):
+    files = contents(finished_run)
+    images = [name for name in files if name.startswith("images/")]
+    assert files.keys() - images == {
+        "release.safetensors",
+        "prompts.safetensors",
+        "privacy.json",
+        "grid.png",
+    }
+    assert sorted(name.split("/")[1] for name in images) == ["across"] * 11 + ["down"] * 10
+    chex.assert_shape(np.asarray(Image.open(finished_run / images[0])), (32, 32, 3))
+    assert not any(
+        b"secret" in content or photos.name.encode() in content for content in files.values()
+    )
+
+
+def test_the_fit_lowers_the_loss(finished_run):
+    losses = load_prompts(finished_run / "prompts.safetensors").losses
+    assert losses[-3:].mean() < losses[:3].mean() - 0.1
+
+
+def test_a_killed_fit_resumes_to_the_same_prompts_and_samples(finished_run, tmp_path, monkeypatch):
+    taken, step = [], fitting.step
+
+    def dying_step(problem, state, *settings):
+        taken.append(int(state.step))
+        if len(taken) == 6:
+            raise KeyboardInterrupt
+        return step(problem, state, *settings)
+
+    monkeypatch.setattr(resuming, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(fitting, "step", dying_step)
+    compiled = step._cache_size()
+    with pytest.raises(KeyboardInterrupt):
+        vpntk_jax.fit(finished_run, out=tmp_path, steps=12)
+    vpntk_jax.sample(vpntk_jax.fit(finished_run, out=tmp_path, steps=12), out=tmp_path, count=21)
+    assert taken == [*range(6), *range(5, 12)]
+    assert step._cache_size() <= max(compiled, 1)
+    expected = contents(finished_run)
+    del expected["release.safetensors"]
+    assert contents(tmp_path) == expected
+
+
+def test_running_again_spends_nothing(run, photos, monkeypatch):
+    before = contents(run)
+    (run / "privacy.json").unlink()  # As after a kill just behind the release.
+    monkeypatch.setattr(stages, "Accountant", None)
+    vpntk_jax.synthesize(photos, epsilon=10, out=run, steps=12, count=21)
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"epsilon": 9},
+        {"delta": 1e-6},
+        {"channels": 1},
+        {"quality": "standard"},
+        {"seed": 1},
+        {"classes": ["down", "x"]},
+    ],
+)
+def test_other_settings_are_an_error_and_lose_nothing(run, photos, change):
+    before = contents(run)
+    with pytest.raises(InputError, match=f"{next(iter(change))} was"):
+        vpntk_jax.synthesize(photos, out=run, **{"epsilon": 10} | change)
+    assert contents(run) == before
+
+
+def test_a_damaged_or_removed_release_is_not_made_again(run, photos):
+    (run / "release.safetensors").write_bytes(b"damaged")
+    with pytest.raises(InputError, match="damaged"):
+        vpntk_jax.release(photos, epsilon=10, out=run)
+    (run / "release.safetensors").unlink()
+    with pytest.raises(InputError, match="earlier run"):
+        vpntk_jax.release(photos, epsilon=10, out=run)
+
+
+def test_two_spends_never_share_a_folder(run, photos, tmp_path):
+    other = vpntk_jax.release(photos, epsilon=10, out=tmp_path / "other")
+    with pytest.raises(InputError, match="another spend"):
+        vpntk_jax.fit(other, out=run)
+    with pytest.raises(InputError, match="another spend"):
+        vpntk_jax.sample(run, out=other.parent)
+
+
+def test_two_runs_at_once_cannot_both_spend(photos, resnet, tmp_path):
+    with runs.locked(tmp_path), pytest.raises(InputError, match="another run"):
+        vpntk_jax.release(photos, epsilon=1, out=tmp_path)
+
+
+def test_sampling_replaces_its_own_images_and_no_others(run):
+    images = vpntk_jax.sample(run, out=run, count=4, seed=1)
+    assert len(list(images.rglob("*.png"))) == 4
+    (images / "down" / "mine.png").write_text("precious")
+    with pytest.raises(InputError, match=r"mine\.png"):
+        vpntk_jax.sample(run, out=run, count=4)
+    assert (images / "down" / "mine.png").read_text() == "precious"
+
+
+def test_class_names_stay_text_in_folders_and_the_grid(tmp_path):
+    names = ["../x", "<script>", "=1+1", "$\\oops$", "猫"]
+    samples = [(label, np.zeros((32, 32, 1), np.uint8)) for label in range(5)]
+    gallery.write_gallery(tmp_path / "out", names, samples)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert sorted(open_images(tmp_path / "out" / "images").labels) == sorted(names)

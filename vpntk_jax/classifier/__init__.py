@@ -1,0 +1,1 @@
+"""The private classifier, and the diagnostics that say whether it will work."""

@@ -1,0 +1,60 @@
+"""Checks that a PCA can be fitted, and that its public data really is apart from the private."""
+
+import os
+import pathlib
+
+import numpy as np
+
+from vpntk_jax.classifier.features import Extractor, Source
+from vpntk_jax.classifier.preprocessing import Features, unit_rows
+from vpntk_jax.data.sources import Data
+from vpntk_jax.errors import InputError, require_integer
+
+_MAX_PRIVATE_PCA_WIDTH = 4096
+_SAME_ROW = 1e-6  # In 1 − cosine. The same image on other hardware is far closer.
+_CHUNK_SIZE = 1024
+
+
+def check_pca(components: int, width: int, private: bool) -> None:
+    require_integer("pca", components, 2, width)
+    if private and width > _MAX_PRIVATE_PCA_WIDTH:
+        raise InputError(f"a private PCA is limited to {_MAX_PRIVATE_PCA_WIDTH:,} features")
+
+
+def public_features(extractor: Extractor, source: Source, width: int, components: int) -> Features:
+    if extractor.width(source) != width:
+        raise InputError(
+            f"the public features are {extractor.width(source)} wide and the private ones {width}; "
+            "both must come from one backbone"
+        )
+    features, read = extractor.extract(source, np.zeros(len(source.names), np.int32))
+    features = features[read >= 0]
+    distinct = len(np.unique(features, axis=0))
+    if distinct <= components:
+        raise InputError(
+            f"the public data is too small for a PCA of {components} components: it needs more "
+            f"examples than that, and has {distinct} distinct ones"
+        )
+    return features
+
+
+def refuse_nested_paths(private: Data, public: Data) -> None:
+    """The common slip, caught before any features are computed."""
+    if isinstance(private, str | os.PathLike) and isinstance(public, str | os.PathLike):
+        one, other = pathlib.Path(private).resolve(), pathlib.Path(public).resolve()
+        if one.is_relative_to(other) or other.is_relative_to(one):
+            raise InputError(f"the public data ({public}) overlaps the private data ({private})")
+
+
+def refuse_overlap(
+    private: Source, features: Features, labels: np.ndarray, public: Features
+) -> None:
+    """The PCA is published without noise, so it must not have seen a private example."""
+    public = unit_rows(public)
+    for start in range(0, len(features), _CHUNK_SIZE):
+        part = slice(start, start + _CHUNK_SIZE)
+        nearest = (unit_rows(features[part]) @ public.T).max(axis=1)
+        shared = np.flatnonzero((nearest > 1 - _SAME_ROW) & (labels[part] >= 0))
+        if shared.size:
+            name = private.names[start + shared[0]]
+            raise InputError(f"the public data overlaps the private data: both hold example {name}")

@@ -1,0 +1,93 @@
+"""From private features to a private linear head. All settings follow from noised values."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+import optax
+import scipy.special
+from jaxtyping import Float, Int
+
+from vpntk_jax.classifier import noisy_gd, preprocessing
+from vpntk_jax.classifier.preprocessing import Features, Preprocessing
+from vpntk_jax.privacy.accountant import Accountant
+
+_COUNTS_SHARE = 0.02
+_MEAN_SHARE = 0.05
+_PCA_SHARE = 0.25
+
+_CLIP = 0.5
+_MOMENTUM = 0.8
+_LOGIT_NOISE = 0.5
+_LARGEST_STEP = 100.0
+_STEP_LIMITS = (20, 200)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Remedies:
+    centre: bool = True
+    pca: int | None = None  # The number of components.
+    reweight: bool = False
+
+
+class Head(NamedTuple):
+    preprocessing: Preprocessing
+    weights: Float[np.ndarray, "class input"]
+    counts: Float[np.ndarray, "class"]  # Noised.
+
+    def probabilities(self, features: Features) -> Float[np.ndarray, "example class"]:
+        return scipy.special.softmax(self.preprocessing.apply(features) @ self.weights.T, axis=1)
+
+
+def train_head(
+    features: Features,
+    labels: Int[np.ndarray, "example"],
+    classes: int,
+    accountant: Accountant,
+    remedies: Remedies,
+    public_features: Features | None = None,
+) -> Head:
+    """Spends the accountant's whole budget. A label of −1 adds nothing."""
+    counts = preprocessing.noised_counts(accountant, _COUNTS_SHARE, labels, classes)
+    weights = preprocessing.class_weights(counts) if remedies.reweight else np.ones(classes)
+    # Too small a size would make every step too long, so it is floored at its own noise.
+    size = max(weights @ counts.value, counts.noise_stddev * np.linalg.norm(weights), 1)
+
+    centre, basis = np.zeros(features.shape[1]), None
+    if remedies.centre:
+        centre = preprocessing.noised_centre(
+            accountant, _MEAN_SHARE, features, labels, weights, size
+        )
+    if remedies.pca and public_features is not None:
+        basis = preprocessing.public_basis(public_features, remedies.pca)
+    elif remedies.pca:
+        basis = preprocessing.noised_basis(
+            accountant, _PCA_SHARE, features, labels, centre, remedies.pca
+        )
+    prepare = Preprocessing(centre, basis)
+    chunks = noisy_gd.in_chunks(prepare.apply(features), labels, weights)
+
+    share = accountant.share_left
+    steps, step_size = schedule(size, accountant.noise_multiplier(share))
+    mechanism = accountant.gaussian(
+        "gradients",
+        share=share,
+        clip=_CLIP,
+        size=classes * chunks[0].features.shape[1],
+        count=steps,
+    )
+    optimiser = optax.sgd(step_size * (1 - _MOMENTUM) / size, _MOMENTUM)
+    head = noisy_gd.descend(optimiser, mechanism, chunks, classes)
+    return Head(prepare, np.asarray(head), counts.value)
+
+
+def schedule(size: float, noise_multiplier: float) -> tuple[int, float]:
+    """The number of steps and their size, for the noise that one step alone would get.
+
+    Over T steps of size η, noise adds η T × noise_multiplier × clip / size to each logit, before
+    the descent pulls any back. That is held constant, so η T grows with the size and with ε.
+    """
+    length = _LOGIT_NOISE * size / (noise_multiplier * _CLIP)
+    steps = int(np.clip(math.ceil(length / _LARGEST_STEP), *_STEP_LIMITS))
+    return steps, min(length / steps, _LARGEST_STEP)

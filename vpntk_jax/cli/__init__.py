@@ -1,0 +1,1 @@
+"""The `vpntk` binary: flags in, one library call, a message out."""

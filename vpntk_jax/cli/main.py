@@ -1,0 +1,91 @@
+"""`vpntk COMMAND --flag=value ...`"""
+
+import ctypes
+import logging
+import platform
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from vpntk_jax.cli.commands import COMMANDS, Command
+from vpntk_jax.cli.options import define
+from vpntk_jax.errors import InputError
+
+_HELP = {"--help", "-h", "-help", "--helpshort", "--helpfull"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    name, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in _HELP or name == "help":
+        print(_overview())
+        return 0
+    if name not in COMMANDS:
+        return _fail(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}", 2)
+    command = COMMANDS[name]
+    values = define(command.required + command.optional)
+    if _HELP.intersection(arguments):
+        print(_usage(name, command, values))
+        return 0
+    try:
+        given = _parsed(command, values, arguments)
+    except flags.Error as error:
+        return _fail(f"{error} (see vpntk {name} --help)", 2)
+    _log_to_terminal()
+    keep_freed_memory()
+    try:
+        print(command.run(**given))
+    except (InputError, OSError) as error:
+        return _fail(str(error), 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted; the same command goes on from what was finished", 130)
+    return 0
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from handing XLA's buffers back after every step, only to fault them in again.
+
+    That takes a third of a step on a CPU. It changes the whole process, so only binaries do it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def _parsed(command: Command, values: flags.FlagValues, arguments: list[str]) -> dict[str, object]:
+    """Only the flags that were given, so that the library's defaults are the only ones."""
+    _, *extra = values(["vpntk", *arguments])
+    if extra:
+        raise flags.Error(f"unexpected argument {extra[0]!r}")
+    given = {name: values[name].value for name in values if values[name].present}
+    missing = [f"--{name}" for name in command.required if given.get(name) in (None, "")]
+    if missing:
+        raise flags.Error(f"missing {', '.join(missing)}")
+    return given
+
+
+def _overview() -> str:
+    lines = [f"  {name:<12}{command.summary}" for name, command in COMMANDS.items()]
+    return "\n".join(["usage: vpntk COMMAND [--help] --flag=value ...", "", *lines])
+
+
+def _usage(name: str, command: Command, values: flags.FlagValues) -> str:
+    required = " ".join(f"--{flag}=..." for flag in command.required)
+    lines = [
+        flags.text_wrap(values[flag].help, 100, " " * 21, f"  --{flag:<17}")
+        for flag in command.required + command.optional
+    ]
+    return "\n".join([f"usage: vpntk {name} {required}", "", command.summary, "", *lines])
+
+
+def _log_to_terminal() -> None:
+    logger = logging.getLogger("vpntk_jax")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
+    logging.getLogger("huggingface_hub").disabled = True  # We report its failure in one line.
+
+
+def _fail(message: str, status: int) -> int:
+    print("vpntk: error:", " ".join(message.splitlines()), file=sys.stderr)
+    return status

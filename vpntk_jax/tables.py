@@ -1,0 +1,26 @@
+"""CSV files in which a user's text stays text."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+
+from vpntk_jax import storage
+
+# What a spreadsheet would run as a formula. A plain signed number is left as it is.
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+
+
+def write_csv(
+    path: storage.PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    with (
+        storage.replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

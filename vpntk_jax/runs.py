@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import os
 import pathlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -39,6 +40,17 @@ def find(path: storage.PathLike, name: str) -> pathlib.Path:
     """`path` itself, or the file `name` in it if it is a folder."""
     path = pathlib.Path(path)
     return path / name if path.is_dir() else path
+
+
+def keep_apart(data: object, out: storage.PathLike) -> None:
+    """Results among the data would be read as data, and data among the results be published."""
+    if not (isinstance(data, str | os.PathLike) and os.path.exists(data)):
+        return
+    private, public = pathlib.Path(data).resolve(), pathlib.Path(out).resolve()
+    if public.is_relative_to(private):
+        raise InputError(f"out ({out}) lies inside the private data ({data}); choose another")
+    if private.is_relative_to(public):
+        _log.warning("The private data (%s) lies inside %s: do not publish it too", data, out)
 
 
 def require_unspent(folder: pathlib.Path) -> None:

@@ -108,6 +108,11 @@ def test_two_spends_never_share_a_folder(run, photos, tmp_path):
         vpntk_jax.sample(run, out=other.parent)
 
 
+def test_results_cannot_land_among_the_private_images(photos):
+    with pytest.raises(InputError, match="inside the private data"):
+        vpntk_jax.release(photos, epsilon=1, out=photos / "run")
+
+
 def test_two_runs_at_once_cannot_both_spend(photos, resnet, tmp_path):
     with runs.locked(tmp_path), pytest.raises(InputError, match="another run"):
         vpntk_jax.release(photos, epsilon=1, out=tmp_path)

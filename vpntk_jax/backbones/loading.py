@@ -18,6 +18,7 @@ from vpntk_jax.backbones.resnet import ResNet
 from vpntk_jax.errors import InputError, require_choice, require_integer
 
 _WEIGHTS_FILE = "model.safetensors"
+_DEFAULT_INPUT_SIZE = 224
 _MAX_INPUT_SIZE = 1024
 
 
@@ -26,7 +27,6 @@ class _Entry:
     repository: str
     revision: str
     build: Callable[[Checkpoint, int], Backbone]
-    default_size: int
     size_step: int = 1
 
 
@@ -35,36 +35,32 @@ BACKBONES = {
         repository="timm/resnet18.a1_in1k",
         revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
         build=functools.partial(ResNet, depths=(2, 2, 2, 2), bottleneck=False),
-        default_size=224,
     ),
     "resnet50": _Entry(
         repository="timm/resnet50.a1_in1k",
         revision="767268603ca0cb0bfe326fa87277f19c419566ef",
         build=functools.partial(ResNet, depths=(3, 4, 6, 3), bottleneck=True),
-        default_size=224,
     ),
     "vit_b16": _Entry(
         repository="google/vit-base-patch16-224",
         revision="3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
         build=functools.partial(vit.VisionTransformer, architecture=vit.VIT_B16),
-        default_size=224,
         size_step=vit.VIT_B16.patch,
     ),
     "dinov2_small": _Entry(
         repository="facebook/dinov2-small",
         revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
         build=functools.partial(vit.VisionTransformer, architecture=vit.DINOV2_SMALL),
-        default_size=112,
         size_step=vit.DINOV2_SMALL.patch,
     ),
 }
 
 
 def checked_input_size(name: str, input_size: int | None) -> int:
-    """`input_size`, or the backbone's default, if the backbone can take it."""
+    """`input_size`, or the default, if the backbone can take it."""
     require_choice("backbone", name, BACKBONES)
     entry = BACKBONES[name]
-    size = entry.default_size if input_size is None else input_size
+    size = _DEFAULT_INPUT_SIZE if input_size is None else input_size
     require_integer("input_size", size, 28, _MAX_INPUT_SIZE)
     if size % entry.size_step:
         raise InputError(f"input_size must be a multiple of {entry.size_step} for {name}: {size}")

@@ -68,6 +68,7 @@ def diagnose(
     if out is not None:
         runs.warn_if_publishable(out)
         pathlib.Path(out).mkdir(parents=True, exist_ok=True)
+    source.check()
     features, labels = extractor.extract(source, labels)
     features, labels = features[labels >= 0], labels[labels >= 0]
     _require_folds(labels, classes.names)

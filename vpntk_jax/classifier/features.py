@@ -1,6 +1,7 @@
 """Features from either kind of input: images through a backbone, or a user's own."""
 
 import dataclasses
+import itertools
 
 import jax
 import numpy as np
@@ -19,7 +20,7 @@ Source = ImageSource | FeatureTable
 
 DEFAULT_BACKBONE = "dinov2_small"
 
-_BATCH_SIZE = 32
+_BATCH_SIZE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +45,18 @@ class Extractor:
         if isinstance(source, FeatureTable):
             return source.features, labels
         shape = {"size": self._size, "channels": 3, "batch_size": _BATCH_SIZE}
-        source.check()
         parts = [
             (np.asarray(_features(self.backbone, to_signed(batch.pixels))), batch.labels)
             for batch in batches(source, labels, title="Features", **shape)
         ]
         features, read = (np.concatenate(part)[: len(labels)] for part in zip(*parts, strict=True))
         return features, read
+
+    def readable(self, source: Source) -> tuple[list[str], np.ndarray]:
+        """The names and features of every example that can be read, labelled or not."""
+        source.check()
+        features, read = self.extract(source, np.zeros(len(source.names), np.int32))
+        return list(itertools.compress(source.names, read >= 0)), features[read >= 0]
 
     @property
     def _size(self) -> int:

@@ -20,8 +20,6 @@ from vpntk_jax.progress import progress
 
 Weights = Float[Array, "class feature"]
 
-_CHUNK_SIZE = 1024
-
 
 class State(NamedTuple):
     weights: Weights
@@ -66,16 +64,14 @@ def gradient_factors(weights: Weights, examples: Examples) -> tuple[Factors, Flo
 
 
 def in_chunks(
-    features: np.ndarray, labels: np.ndarray, class_weights: np.ndarray
+    features: np.ndarray, labels: np.ndarray, class_weights: np.ndarray, chunk_size: int = 1024
 ) -> list[Examples]:
     """Chunks of one shape, so that one program compiles. A label of −1 adds nothing."""
     weights = np.where(labels >= 0, class_weights[labels], 0)
 
     def chunk(array: np.ndarray, start: int, dtype: type) -> Array:
-        rows = array[start : start + _CHUNK_SIZE].astype(dtype)
-        return jnp.asarray(
-            np.pad(rows, [(0, _CHUNK_SIZE - len(rows))] + [(0, 0)] * (rows.ndim - 1))
-        )
+        rows = array[start : start + chunk_size].astype(dtype)
+        return jnp.asarray(np.pad(rows, [(0, chunk_size - len(rows))] + [(0, 0)] * (rows.ndim - 1)))
 
     return [
         Examples(
@@ -83,5 +79,5 @@ def in_chunks(
             chunk(labels, start, np.int32),
             chunk(weights, start, np.float32),
         )
-        for start in range(0, len(labels), _CHUNK_SIZE)
+        for start in range(0, len(labels), chunk_size)
     ]

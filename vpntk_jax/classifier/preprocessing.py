@@ -101,7 +101,11 @@ def noised_basis(
 def public_basis(features: Features, components: int) -> Float[np.ndarray, "feature component"]:
     rows = unit_rows(features)
     rows -= rows.mean(axis=0)
-    return _top_eigenvectors(rows.T @ rows, components)
+    if len(rows) >= rows.shape[1]:
+        return _top_eigenvectors(rows.T @ rows, components)
+    return unit_rows(
+        _top_eigenvectors(rows @ rows.T, components).T @ rows
+    ).T  # The smaller problem.
 
 
 def _top_eigenvectors(matrix: np.ndarray, count: int) -> np.ndarray:

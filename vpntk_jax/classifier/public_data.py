@@ -6,12 +6,13 @@ import pathlib
 import numpy as np
 
 from vpntk_jax.classifier.features import Extractor, Source
-from vpntk_jax.classifier.preprocessing import Features, unit_rows
+from vpntk_jax.classifier.preprocessing import Features
 from vpntk_jax.data.sources import Data
 from vpntk_jax.errors import InputError, require_integer
 
 _MAX_PRIVATE_PCA_WIDTH = 4096
-_SAME_ROW = 1e-6  # In 1 − cosine. The same image on other hardware is far closer.
+# The square distance, over the public data's spread, that rounding can put between two copies.
+_SAME_ROW = 1e-8
 _CHUNK_SIZE = 1024
 
 
@@ -27,8 +28,7 @@ def public_features(extractor: Extractor, source: Source, width: int, components
             f"the public features are {extractor.width(source)} wide and the private ones {width}; "
             "both must come from one backbone"
         )
-    features, read = extractor.extract(source, np.zeros(len(source.names), np.int32))
-    features = features[read >= 0]
+    _, features = extractor.readable(source)
     distinct = len(np.unique(features, axis=0))
     if distinct <= components:
         raise InputError(
@@ -50,11 +50,14 @@ def refuse_overlap(
     private: Source, features: Features, labels: np.ndarray, public: Features
 ) -> None:
     """The PCA is published without noise, so it must not have seen a private example."""
-    public = unit_rows(public)
+    centre = public.mean(axis=0, dtype=np.float64)
+    public = public - centre
+    squares = (public**2).sum(axis=1)
     for start in range(0, len(features), _CHUNK_SIZE):
         part = slice(start, start + _CHUNK_SIZE)
-        nearest = (unit_rows(features[part]) @ public.T).max(axis=1)
-        shared = np.flatnonzero((nearest > 1 - _SAME_ROW) & (labels[part] >= 0))
+        rows = features[part] - centre
+        nearest = (rows**2).sum(axis=1) + (squares - 2 * rows @ public.T).min(axis=1)
+        shared = np.flatnonzero((nearest < _SAME_ROW * squares.mean()) & (labels[part] >= 0))
         if shared.size:
             name = private.names[start + shared[0]]
             raise InputError(f"the public data overlaps the private data: both hold example {name}")

@@ -6,8 +6,6 @@ import pathlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from vpntk_jax import runs, storage, tables
 from vpntk_jax.backbones.loading import reload_backbone
 from vpntk_jax.classifier import public_data as public
@@ -67,7 +65,7 @@ def train(
       classes: the public list of classes. Without it, the data's labels are published un-noised.
       backbone: "dinov2_small" (the default), "vit_b16", "resnet18" or "resnet50". With features,
         the backbone that they came from, so that the classifier can take images.
-      input_size: the backbone's input in pixels; 112 for DINOv2 and otherwise 224.
+      input_size: the backbone's input in pixels, by default 224.
       weights: a folder with the backbone's model.safetensors, in place of the hub.
       centre: subtract the noised mean.
       pca: keep this many components, fitted on `public_data` or else privately.
@@ -78,6 +76,7 @@ def train(
     """
     budget = make_budget(epsilon=epsilon, rho=rho, delta=delta)
     source = open_source(data, value_range, skip_unreadable)
+    runs.keep_apart(data, out)
     chosen = choose_classes(source.labels, classes)
     extractor = extractor_for(source, backbone, input_size, weights)
     width, public_source = extractor.width(source), None
@@ -108,6 +107,8 @@ def train(
             public_features = None
             if public_source is not None and pca:
                 public_features = public.public_features(extractor, public_source, width, pca)
+            source.check()
+            warn_about_classes(chosen, source.labels)
             features, labels = extractor.extract(source, chosen.indices(source.labels))
             if public_features is not None:
                 public.refuse_overlap(source, features, labels, public_features)
@@ -118,7 +119,6 @@ def train(
             report = privacy_report(accountant, chosen.source)
             model = Classifier(head=head, privacy=report, **settings)  # type: ignore[arg-type]
             save_classifier(path, model)
-            warn_about_classes(chosen, source.labels)
             warn_if_delta_is_large(budget.delta, head.counts.sum())
         runs.write_privacy(folder, model.privacy)
     _log.info("Classifier: %s", describe(model.privacy))
@@ -162,12 +162,10 @@ def predict(
     if out is not None:
         storage.check_output_file(out, ".csv")
         runs.warn_if_publishable(out)
-    features, read = extractor.extract(source, np.zeros(len(source.names), np.int32))
-    probabilities = classifier.head.probabilities(features)
+    names, features = extractor.readable(source)
     predictions = [
         Prediction(name, classifier.classes[row.argmax()], round(float(row.max()), 6))
-        for name, row, mark in zip(source.names, probabilities, read, strict=True)
-        if mark >= 0
+        for name, row in zip(names, classifier.head.probabilities(features), strict=True)
     ]
     if out is not None:
         tables.write_csv(out, Prediction._fields, predictions)

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import platform
 import sys
 from collections.abc import Sequence
@@ -83,7 +84,7 @@ def _log_to_terminal() -> None:
     logger = logging.getLogger("vpntk_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
-    logging.getLogger("huggingface_hub").disabled = True  # We report its failure in one line.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # We report its failure in one line.
 
 
 def _fail(message: str, status: int) -> int:

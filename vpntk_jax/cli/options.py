@@ -40,7 +40,10 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
     "delta": (_NUMBER, "The chance that the guarantee fails (default 1e-5)."),
     "epsilon": (_NUMBER, "The privacy budget; smaller is more private."),
     "examples": (_WHOLE, "The size of the private data to forecast for (default: as --data)."),
-    "input_size": (_WHOLE, "The backbone's input in pixels (default: 112 for DINOv2, else 224)."),
+    "input_size": (
+        _WHOLE,
+        "The backbone's input in pixels (default 224); half is four times faster.",
+    ),
     "model": (_TEXT, "The folder that `train` wrote, or its classifier.safetensors."),
     "ntk": (_TEXT, "fast (default), or autodiff for vmap(grad). Both give the same embedding."),
     "out": (_TEXT, "The folder to write; a .json file for evaluate, a .csv file for predict."),

@@ -21,6 +21,9 @@ class FeatureTable(NamedTuple):
     labels: Sequence[str | None]
     features: Float[np.ndarray, "example feature"]
 
+    def check(self) -> None:
+        """As for images, but a table was checked when it was opened."""
+
 
 def open_features(data: Data) -> FeatureTable | None:
     """The features in `data`, or None if it is not an .npz with `features` or a 2-D array."""

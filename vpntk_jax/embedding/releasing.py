@@ -14,7 +14,7 @@ from jaxtyping import Array
 from vpntk_jax.backbones.base import Backbone, BackboneIdentity
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batches
-from vpntk_jax.data.classes import Classes
+from vpntk_jax.data.classes import Classes, warn_about_classes
 from vpntk_jax.data.pictures import to_signed
 from vpntk_jax.embedding import statistics as stats
 from vpntk_jax.embedding.embedder import Embedder, embed
@@ -62,6 +62,7 @@ def make_release(
     class_count, labels = len(classes.names), classes.indices(source.labels)
     _check_size(class_count * sum(network.weights.size for network in networks.values()))
     source.check()
+    warn_about_classes(classes, source.labels)
 
     def chunks(title: str, contribute: Callable[..., dict[str, Factors]]) -> Iterator[Chunk]:
         size, channels = settings.size, settings.channels

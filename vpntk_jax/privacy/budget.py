@@ -9,6 +9,7 @@ import dataclasses
 import numbers
 
 import dp_accounting
+import numpy as np
 
 from vpntk_jax.errors import InputError, require_positive
 
@@ -46,7 +47,9 @@ def make_budget(
     delta = float(delta)
     if epsilon is not None and rho is None:
         epsilon = _checked("epsilon", epsilon, _EPSILONS)
-        noise_multiplier = float(dp_accounting.get_sigma_gaussian(epsilon, delta)) * (1 + _SLACK)
+        with np.errstate(divide="ignore"):  # Its search passes through log(0) at small ε.
+            exact = float(dp_accounting.get_sigma_gaussian(epsilon, delta))
+        noise_multiplier = exact * (1 + _SLACK)
         return Budget(epsilon=epsilon, delta=delta, rho=0.5 / noise_multiplier**2)
     if rho is not None and epsilon is None:
         rho = _checked("rho", rho, _RHOS)

@@ -23,8 +23,8 @@ class FitSettings:
     steps: int
     classes_per_step: int
     images_per_step: int
-    latent_step_size: float = 0.02
-    shared_step_size: float = 0.01
+    latent_step_size: float
+    shared_step_size: float
     latent_penalty: float = 1.0  # Keeps latents where the generator was trained.
     ntk: str = "fast"
     seed: int = 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from vpntk_jax import runs, storage
 from vpntk_jax.backbones.loading import load_backbone, nearest_input_size, reload_backbone
-from vpntk_jax.data.classes import choose_classes, warn_about_classes
+from vpntk_jax.data.classes import choose_classes
 from vpntk_jax.data.sources import Data, open_images
 from vpntk_jax.embedding.embedder import Embedder
 from vpntk_jax.embedding.ntk import NTK_METHODS
@@ -120,6 +120,7 @@ def release(
     require_choice("ntk", ntk, NTK_METHODS)
     require_seed(seed)
     source = open_images(data, value_range=value_range, skip_unreadable=skip_unreadable)
+    runs.keep_apart(data, out)
     chosen = choose_classes(source.labels, classes)
     input_size = nearest_input_size(backbone, preset.backbone_input)
     model, identity = load_backbone(backbone, input_size, weights)
@@ -156,7 +157,6 @@ def release(
                 ntk=ntk,
             )
             save_release(path, made)
-            warn_about_classes(chosen, source.labels)
         runs.write_privacy(folder, made.privacy)
     _log.info("Release: %s", describe(made.privacy))
     return path

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: install demo test lint
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+# The digits are public, so the demo may start afresh each time.
+demo: install
+	rm -rf runs/demo runs/demo.json
+	$(BIN)/vpntk synthesize --data=digits --classes=0,1,2,3,4,5,6,7,8,9 --channels=1 \
+		--epsilon=10 --steps=200 --count=1280 --out=runs/demo
+	$(BIN)/vpntk evaluate --synthetic=runs/demo/images --real=digits:test --steps=120 \
+		--out=runs/demo.json
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

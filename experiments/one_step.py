@@ -1,0 +1,58 @@
+"""The paper's setting, simulated: one clipped gradient step from zero, on ETF features."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+
+from vpntk_jax.classifier import noisy_gd, simulator
+from vpntk_jax.classifier.simulator import Scenario
+from vpntk_jax.privacy.gradients import clipped_gradient_sum
+
+CLIP = 0.5
+
+_TESTS_PER_CLASS = 16
+_NOISE_DRAWS = 8  # For each training set, which costs far more.
+_MOST_PER_CLASS = 4096
+
+
+def one_step_error(
+    scenario: Scenario, noise_multiplier: float, trials: int, random: np.random.Generator
+) -> float:
+    """The balanced test error over `trials` training sets. No noise gives plain GD."""
+    errors, tested = [], np.arange(scenario.classes).repeat(_TESTS_PER_CLASS)
+    start = jnp.zeros((scenario.classes, scenario.dimension))
+    for _ in range(trials):
+        training = simulator.training_set(scenario, random)
+        chunks = noisy_gd.in_chunks(*training, np.ones(scenario.classes), chunk_size=32)
+        total = clipped_gradient_sum(noisy_gd.gradient_factors, start, chunks, CLIP)
+        test = simulator.features_of(scenario, tested, random)
+        for _ in range(_NOISE_DRAWS if noise_multiplier else 1):
+            # Simulated features need no protection, and this noise is far cheaper than secure.
+            weights = -total - CLIP * noise_multiplier * random.standard_normal(total.shape)
+            errors.append(simulator.head_error(scenario, weights.astype(np.float32), test, tested))
+    return float(np.mean(errors))
+
+
+def examples_needed(
+    scenario: Scenario,
+    noise_multiplier: float,
+    error: float,
+    trials: int,
+    random: np.random.Generator,
+) -> float:
+    """The examples a class for at most `error`, to within a fifth; NaN past the search's limit."""
+
+    def enough(per_class: int) -> bool:
+        sized = dataclasses.replace(scenario, per_class=per_class)
+        return one_step_error(sized, noise_multiplier, trials, random) <= error
+
+    low, high = 0, 1
+    while not enough(high):
+        if high >= _MOST_PER_CLASS:
+            return float("nan")
+        low, high = high, 2 * high
+    while high - low > max(1, high / 5):
+        middle = (low + high) // 2
+        low, high = (low, middle) if enough(middle) else (middle, high)
+    return float(high)

@@ -1,0 +1,38 @@
+"""The whole of `train` on public or simulated features, repeated with seeded noise."""
+
+import numpy as np
+
+from experiments.feature_files import Labelled
+from vpntk_jax.classifier import simulator
+from vpntk_jax.classifier.training import Remedies, train_head
+from vpntk_jax.evaluation.accuracy import accuracies
+from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.budget import make_budget
+from vpntk_jax.privacy.noise import SeededNoise
+
+
+def balanced_error(
+    training: Labelled,
+    test: Labelled,
+    remedies: Remedies,
+    *,
+    epsilon: float,
+    trials: int,
+    seed: int,
+    public: np.ndarray | None = None,
+) -> float:
+    noise, classes, scores = SeededNoise(seed), int(training.labels.max()) + 1, []
+    for _ in range(trials):
+        accountant = Accountant(make_budget(epsilon=epsilon), noise)
+        head = train_head(*training, classes, accountant, remedies, public)
+        scores.append(accuracies(test.labels, head.probabilities(test.features).argmax(axis=1)))
+    return 1 - float(np.mean([score["balanced_accuracy"] for score in scores]))
+
+
+def simulated(
+    scenario: simulator.Scenario, random: np.random.Generator
+) -> tuple[Labelled, Labelled]:
+    """A training set, and a balanced test set of 100 examples a class."""
+    tested = np.arange(scenario.classes).repeat(100)
+    test = Labelled(simulator.features_of(scenario, tested, random), tested)
+    return Labelled(*simulator.training_set(scenario, random)), test

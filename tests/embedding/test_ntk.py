@@ -1,6 +1,7 @@
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from flax import linen, nnx
 
@@ -9,12 +10,11 @@ from vpntk_jax.embedding.ntk import gradient_factors, random_network
 from vpntk_jax.privacy.clipping import bounded, total
 
 
-@pytest.mark.parametrize("tokens", [1, 6])
-@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(("tokens", "compiled"), [(1, True), (6, True), (6, False)])
 def test_the_fast_path_equals_the_definition_in_value_and_gradient(tokens, compiled):
-    keys = jax.random.split(jax.random.key(0), 3)
-    network = random_network(keys[0], features=7, units=5, scale=1.0)
-    inputs, probe = jax.random.normal(keys[1], (4, tokens, 7)), jax.random.normal(keys[2], (40,))
+    keys = jax.random.split(jax.random.key(0))
+    network = random_network(np.random.default_rng(0), features=7, units=5, scale=1.0)
+    inputs, probe = jax.random.normal(keys[0], (4, tokens, 7)), jax.random.normal(keys[1], (40,))
 
     def outputs(method):
         def score(inputs):

@@ -1,5 +1,6 @@
 import chex
 import jax
+import numpy as np
 import pytest
 import safetensors.numpy
 
@@ -27,6 +28,7 @@ def test_keeps_the_protocol(name):
     chex.assert_rank(generator.conditions, 2)
     assert abs(images).max() <= 1
     chex.assert_trees_all_close(render(generator, latents.at[0].set(9), prompts)[1:], images[1:])
-    for site in prompts:
-        moved = render(generator, latents, prompts | {site: prompts[site] + 0.3})
+    for site, shape in generator.prompt_sites.items():
+        prompt = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+        moved = render(generator, latents, prompts | {site: prompt})
         assert abs(moved - images).max() > 1e-3, site

@@ -21,7 +21,7 @@ def test_the_loss_is_unbiased_at_any_batch_size():
             embedding_loss({"view": as_factors(points[np.array(rows)])}, targets, jnp.array([0]))
             for rows in itertools.product(range(2), repeat=batch)
         ]
-        assert np.mean(losses) == pytest.approx(exact, rel=1e-5)
+        assert np.mean(losses) == pytest.approx(float(exact), rel=1e-5)
 
 
 @pytest.mark.parametrize("counts", [[-40.0, -3.0], [0.0, 75.0]])

@@ -86,7 +86,8 @@ class _LayerNorm(nnx.Module):
         self.epsilon = architecture.norm_epsilon
 
     def __call__(self, tokens: Tokens) -> Tokens:
-        normed = jax.nn.standardize(tokens, epsilon=self.epsilon, algorithm="stable")
+        centred = tokens - tokens.mean(axis=-1, keepdims=True)
+        normed = centred * jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + self.epsilon)
         return normed * self.gain[...] + self.bias[...]
 
 

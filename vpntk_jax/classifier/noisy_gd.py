@@ -70,7 +70,7 @@ def in_chunks(
     weights = np.where(labels >= 0, class_weights[labels], 0)
 
     def chunk(array: np.ndarray, start: int, dtype: type) -> Array:
-        rows = array[start : start + chunk_size].astype(dtype)
+        rows: np.ndarray = array[start : start + chunk_size].astype(dtype)
         return jnp.asarray(np.pad(rows, [(0, chunk_size - len(rows))] + [(0, 0)] * (rows.ndim - 1)))
 
     return [

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
@@ -36,8 +37,8 @@ def ntk_features(
     gradient = jax.grad(lambda params, one_input: apply(params, one_input).sum())
     gradients = jax.vmap(gradient, in_axes=(None, 0))(params, inputs)
     rows = jax.vmap(lambda tree: ravel_pytree(tree)[0])(gradients)
-    scale, rows = bounded(as_factors(rows), 1.0, fill=True)
-    return jnp.asarray(scale * rows)[:, 0]
+    unit = bounded(as_factors(rows), 1.0, fill=True)
+    return jnp.asarray(unit.left * unit.right)[:, 0]
 
 
 class SineNetwork(nnx.Module):
@@ -53,11 +54,12 @@ class SineNetwork(nnx.Module):
         return jnp.sin(_with_bias_input(tokens) @ self.weights[...].T).sum()
 
 
-def random_network(key: Array, features: int, units: int, scale: float) -> SineNetwork:
-    weight_key, bias_key = jax.random.split(key)
-    weights = scale * jax.random.normal(weight_key, (units, features))
-    biases = jax.random.uniform(bias_key, (units, 1), maxval=2 * jnp.pi)
-    return SineNetwork(jnp.concatenate([weights, biases / _BIAS_INPUT], axis=1))
+def random_network(
+    random: np.random.Generator, features: int, units: int, scale: float
+) -> SineNetwork:
+    weights = random.normal(0, scale, (units, features))
+    biases = random.uniform(0, 2 * np.pi, (units, 1))
+    return SineNetwork(jnp.asarray(np.hstack([weights, biases / _BIAS_INPUT]).astype(np.float32)))
 
 
 def gradient_factors(

@@ -52,7 +52,7 @@ def make_release(
     )
     networks = {
         view: random_network(
-            jax.random.fold_in(jax.random.key(settings.seed), index),
+            np.random.default_rng([settings.seed, index]),
             len(prior[view].centre),
             settings.texture_units if is_texture(view) else settings.whole_units,
             settings.weight_scale,

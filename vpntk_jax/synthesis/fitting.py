@@ -49,6 +49,7 @@ class FitState(NamedTuple):
     losses: Float[Array, "step"]
 
 
+@functools.partial(jax.jit, static_argnames="settings")
 def init(problem: Problem, settings: FitSettings) -> FitState:
     prompts = initial_prompts(_keys(settings)[0], problem.generator, problem.class_count)
     state = _optimiser(settings).init(prompts)  # type: ignore[arg-type]

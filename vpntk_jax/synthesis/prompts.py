@@ -5,6 +5,7 @@ a classifier then learns the mark and not the class.
 """
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ class FittedPrompts:
     losses: Float[Array, "step"]
 
 
+@functools.partial(jax.jit, static_argnames="classes")
 def initial_prompts(key: Array, generator: Generator, classes: int) -> Prompts:
     size = generator.latent_size
     latent = {
@@ -84,9 +86,10 @@ def save_prompts(path: storage.PathLike, fitted: FittedPrompts) -> None:
 def load_prompts(path: storage.PathLike) -> FittedPrompts:
     stored = storage.load(path, "prompts")
     fields = {name: stored.header[name] for name in _HEADER_FIELDS}
+    fields["classes"] = tuple(fields["classes"])
     sections = [stored.section(name) for name in Prompts._fields]
     return FittedPrompts(
         prompts=Prompts(*jax.tree.map(jnp.asarray, sections)),
         losses=jnp.asarray(stored.arrays["losses"]),
-        **fields | {"classes": tuple(fields["classes"])},
+        **fields,
     )

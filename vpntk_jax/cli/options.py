@@ -42,7 +42,7 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
     "examples": (_WHOLE, "The size of the private data to forecast for (default: as --data)."),
     "input_size": (
         _WHOLE,
-        "The backbone's input in pixels (default 224); half is four times faster.",
+        "The backbone's input in pixels (default 224); smaller is faster.",
     ),
     "model": (_TEXT, "The folder that `train` wrote, or its classifier.safetensors."),
     "ntk": (_TEXT, "fast (default), or autodiff for vmap(grad). Both give the same embedding."),

@@ -56,7 +56,7 @@ def train_cnn(
 ) -> ScoringCnn:
     """Returns the model after the last step; no checkpoint is chosen."""
     model = ScoringCnn(pixels.shape[-1], settings.width, classes, nnx.Rngs(seed))
-    graph, params, averages, *_ = nnx.split(model, nnx.Param, nnx.BatchStat)
+    graph, (params, averages) = nnx.graphdef(model), nnx.state(model, nnx.Param, nnx.BatchStat)
     state = (params, averages, _optimiser(settings).init(params))  # type: ignore[arg-type]
     random = np.random.default_rng(seed)
     # A Python loop: on a CPU this step is sixty times slower inside lax.fori_loop.

@@ -16,6 +16,7 @@ from vpntk_jax.synthesis.loss import Target, embedding_loss
 from vpntk_jax.synthesis.prompts import Prompts, draw_latents, initial_prompts, render
 
 _WARM_UP_STEPS = 20
+_REPULSION_RAMP = 60
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,14 +61,23 @@ def init(problem: Problem, settings: FitSettings) -> FitState:
 def step(problem: Problem, state: FitState, settings: FitSettings, channels: int) -> FitState:
     """One update. Its randomness follows from the step's number, so a resumed fit is the same."""
     key = jax.random.fold_in(_keys(settings)[1], state.step)
-    loss, gradients = jax.value_and_grad(_loss)(state.prompts, problem, key, settings, channels)
+    # Far from the data its pull is weak, and images that repel each other at once never arrive.
+    repulsion = jnp.minimum(state.step / min(_REPULSION_RAMP, settings.steps / 3), 1) ** 2
+    loss, gradients = jax.value_and_grad(_loss)(
+        state.prompts, problem, key, repulsion, settings, channels
+    )
     updates, optimiser = _optimiser(settings).update(gradients, state.optimiser)
     prompts = jax.tree.map(jnp.add, state.prompts, updates)
     return FitState(state.step + 1, prompts, optimiser, state.losses.at[state.step].set(loss))
 
 
 def _loss(
-    prompts: Prompts, problem: Problem, key: Array, settings: FitSettings, channels: int
+    prompts: Prompts,
+    problem: Problem,
+    key: Array,
+    repulsion: Array,
+    settings: FitSettings,
+    channels: int,
 ) -> Float[Array, ""]:
     class_key, latent_key, shift_key = jax.random.split(key, 3)
     classes = jax.random.permutation(class_key, problem.class_count)[: settings.classes_per_step]
@@ -76,7 +86,10 @@ def _loss(
     shifts = jax.random.randint(shift_key, (len(images), 2), -MAX_SHIFT, MAX_SHIFT + 1)
     gradients = embed(problem.embedder, images, shifts, settings.ntk)
     penalty = jnp.mean((jnp.mean(latents**2, axis=1) - 1) ** 2)
-    return embedding_loss(gradients, problem.targets, classes) + settings.latent_penalty * penalty
+    return (
+        embedding_loss(gradients, problem.targets, classes, repulsion)
+        + settings.latent_penalty * penalty
+    )
 
 
 def _optimiser(settings: FitSettings) -> optax.GradientTransformation:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -36,7 +37,9 @@ def targets_of(release: Release) -> dict[str, Target]:
         means /= sizes[:, None, None]
         energy = _energy(sums, sizes, release.noise_stddev(view))
         targets[view] = Target(jnp.asarray(means), jnp.asarray(energy))
-    return targets
+    # A view with hardly any energy would get nearly all of the weight.
+    floor = np.median([target.energy for target in targets.values()]) / 2
+    return {view: Target(t.means, jnp.maximum(t.energy, floor)) for view, t in targets.items()}
 
 
 def _energy(sums: np.ndarray, sizes: np.ndarray, noise_stddev: float) -> float:
@@ -47,12 +50,16 @@ def _energy(sums: np.ndarray, sizes: np.ndarray, noise_stddev: float) -> float:
 
 
 def embedding_loss(
-    gradients: Mapping[str, Factors], targets: Mapping[str, Target], classes: Int[Array, "class"]
+    gradients: Mapping[str, Factors],
+    targets: Mapping[str, Target],
+    classes: Int[Array, "class"],
+    repulsion: Array | float = 1.0,
 ) -> Float[Array, ""]:
     """The squared MMD between class means over the target's energy, averaged over views.
 
     `gradients` holds equally many images of each of `classes`, class by class. The estimate is
     unbiased: the plain distance between batch means would reward a loss of diversity.
+    `repulsion` scales the gradient that drives synthetic images apart, and not the value.
     """
     losses = []
     for view, factors in gradients.items():
@@ -61,6 +68,7 @@ def embedding_loss(
         wanted = target.means[classes]
         sums = total(bounded(Factors(left, right), 1.0, fill=True)).reshape(wanted.shape)
         pairs = (jnp.sum(sums**2) / len(classes) - batch) / (batch * (batch - 1))
+        pairs = repulsion * pairs + (1 - repulsion) * jax.lax.stop_gradient(pairs)
         cross = jnp.sum(sums * wanted) / (len(classes) * batch)
         losses.append(1 + (pairs - 2 * cross) / target.energy)
     return jnp.mean(jnp.stack(losses))

@@ -187,12 +187,14 @@ def fit(
     stored = storage.load(runs.find(release, runs.RELEASE_FILE), "release")
     released = read_release(stored)
     preset, channels = quality_named(released.settings.quality), released.settings.channels
+    steps = int(steps or preset.steps)
+    haste = float(np.clip((preset.steps / steps) ** 0.5, 1, 2))  # A short fit needs longer steps.
     settings = FitSettings(
-        steps=int(steps or preset.steps),
+        steps=steps,
         classes_per_step=preset.classes_per_step,
         images_per_step=preset.images_per_step,
-        latent_step_size=preset.latent_step_size,
-        shared_step_size=preset.shared_step_size,
+        latent_step_size=haste * preset.latent_step_size,
+        shared_step_size=haste * preset.shared_step_size,
         ntk=ntk,
         seed=int(seed),
     )

@@ -114,14 +114,18 @@ class _Block(nnx.Module):
         self.widen = _Dense(checkpoint, f"{name}.{widen}", width, 4 * width)
         self.narrow = _Dense(checkpoint, f"{name}.{narrow}", 4 * width, width, mlp_gain)
 
-    def __call__(self, tokens: Tokens) -> Tokens:
-        normed = self.attention_norm(tokens)
+    def __call__(self, tokens: Tokens, wanted: int | None = None) -> Tokens:
+        """Only the first `wanted` tokens are computed, if that is given."""
+        normed, tokens = self.attention_norm(tokens), tokens[:, :wanted]
         query, key, value = (
-            dense(normed).reshape(*tokens.shape[:2], -1, _HEAD_WIDTH).transpose(0, 2, 1, 3)
-            for dense in (self.query, self.key, self.value)
+            part.reshape(*part.shape[:2], -1, _HEAD_WIDTH).transpose(0, 2, 1, 3)
+            for part in (self.query(normed[:, :wanted]), self.key(normed), self.value(normed))
         )
-        attention = jax.nn.softmax(query @ key.mT / _HEAD_WIDTH**0.5)
-        tokens += self.merge((attention @ value).transpose(0, 2, 1, 3).reshape(tokens.shape))
+        scores = (query / _HEAD_WIDTH**0.5) @ key.mT
+        # The softmax's division is cheaper after the product.
+        attention = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+        mixed = attention @ value / attention.sum(axis=-1, keepdims=True)
+        tokens += self.merge(mixed.transpose(0, 2, 1, 3).reshape(tokens.shape))
         hidden = self.widen(self.mlp_norm(tokens))
         return tokens + self.narrow(hidden * (1 + jax.lax.erf(hidden / 2**0.5)) / 2)
 
@@ -161,7 +165,7 @@ class VisionTransformer(nnx.Module):
         )
 
     def features(self, images: Maps) -> Float[Array, "batch feature"]:
-        return self.norm(self._block_outputs(images)[-1][:, 0])
+        return self.norm(self.blocks[-1](self._block_outputs(images)[-2], wanted=1)[:, 0])
 
     def _block_outputs(self, images: Maps) -> list[Tokens]:
         architecture, batch = self.architecture, len(images)

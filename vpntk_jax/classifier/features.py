@@ -9,7 +9,7 @@ import numpy as np
 from vpntk_jax.backbones.base import Backbone, BackboneIdentity
 from vpntk_jax.backbones.loading import load_backbone
 from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.batches import batches
+from vpntk_jax.data.batches import batch_size_for, batches
 from vpntk_jax.data.features import FeatureTable, open_features
 from vpntk_jax.data.pictures import to_signed
 from vpntk_jax.data.sources import Data, open_images
@@ -19,8 +19,6 @@ from vpntk_jax.storage import PathLike
 Source = ImageSource | FeatureTable
 
 DEFAULT_BACKBONE = "dinov2_small"
-
-_BATCH_SIZE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,14 +35,14 @@ class Extractor:
 
     @property
     def backbone_width(self) -> int:
-        images = np.zeros((_BATCH_SIZE, self._size, self._size, 3), np.float32)
+        images = np.zeros((1, self._size, self._size, 3), np.float32)
         return jax.eval_shape(_features, self.backbone, images).shape[1]
 
     def extract(self, source: Source, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One row for each example, and `labels` with −1 for those that could not be read."""
         if isinstance(source, FeatureTable):
             return source.features, labels
-        shape = {"size": self._size, "channels": 3, "batch_size": _BATCH_SIZE}
+        shape = {"size": self._size, "channels": 3, "batch_size": batch_size_for(self._size)}
         parts = [
             (np.asarray(_features(self.backbone, to_signed(batch.pixels))), batch.labels)
             for batch in batches(source, labels, title="Features", **shape)

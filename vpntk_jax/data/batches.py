@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Int, UInt8
 
@@ -11,10 +12,19 @@ from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.pictures import square_pixels
 from vpntk_jax.progress import progress
 
+# A CPU is fastest while a batch's maps stay in its cache; an accelerator wants far more.
+_CPU_PIXELS, _ACCELERATOR_PIXELS = 2**18, 2**23
+
 
 class Batch(NamedTuple):
     pixels: UInt8[np.ndarray, "batch size size channel"]
     labels: Int[np.ndarray, "batch"]  # −1 for padding, and for an image that adds nothing.
+
+
+def batch_size_for(input_size: int) -> int:
+    """For a forward pass of a backbone with this input."""
+    pixels = _CPU_PIXELS if jax.default_backend() == "cpu" else _ACCELERATOR_PIXELS
+    return int(np.clip(pixels // input_size**2, 1, 256))
 
 
 def batches(

@@ -49,7 +49,7 @@ def formula_rows(dimensions: list[int], random: np.random.Generator) -> Iterator
     for (classes, per_class), p in itertools.product([(2, 4), (10, 8)], dimensions):
         scenario = Scenario(classes=classes, dimension=p, per_class=per_class)
         features, labels = simulator.training_set(scenario, random)
-        chunks, errors = noisy_gd.in_chunks(features, labels, np.ones(classes), len(labels)), []
+        chunks, errors = noisy_gd.in_chunks(features, labels, chunk_size=len(labels)), []
         for _ in range(DRAWS.value):
             mechanism = Accountant(BUDGET).gaussian("step", share=1, clip=CLIP, size=classes * p)
             weights = np.asarray(noisy_gd.descend(optax.sgd(1.0), mechanism, chunks, classes))

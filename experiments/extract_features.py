@@ -3,9 +3,8 @@
 Features of private images are as sensitive as the images.
 """
 
-import dataclasses
-import itertools
 import pathlib
+from typing import Any
 
 import numpy as np
 from absl import flags
@@ -13,7 +12,6 @@ from absl import flags
 from experiments import reporting
 from vpntk_jax import storage
 from vpntk_jax.classifier.features import DEFAULT_BACKBONE, extractor_for
-from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.classes import choose_classes
 from vpntk_jax.data.sources import open_images
 
@@ -22,27 +20,21 @@ NAME = flags.DEFINE_string("name", None, "Writes OUT/NAME.npz.", required=True)
 BACKBONE = flags.DEFINE_string("backbone", DEFAULT_BACKBONE, "The backbone.")
 INPUT_SIZE = flags.DEFINE_integer("input_size", None, "Its input in pixels.")
 SAMPLE = flags.DEFINE_integer("sample", None, "Take only this many images, at random.")
-
-
-def sampled(source: ImageSource, count: int) -> ImageSource:
-    chosen = np.random.default_rng(reporting.SEED.value).permutation(len(source.names)) < count
-    return dataclasses.replace(
-        source,
-        names=list(itertools.compress(source.names, chosen)),
-        labels=list(itertools.compress(source.labels, chosen)),
-        pictures=lambda: itertools.compress(source.pictures(), chosen),
-    )
+TASK = flags.DEFINE_string("task", None, "For CelebA.")
+SPLIT = flags.DEFINE_string("split", None, "For CelebA or TFDS.")
+PERSON_COLUMN = flags.DEFINE_string("person_column", None, "Saved as the array `persons`.")
 
 
 def main() -> None:
-    source = open_images(DATA.value)
-    source = sampled(source, SAMPLE.value or len(source.names))
+    source = open_images(DATA.value, PERSON_COLUMN.value, task=TASK.value, split=SPLIT.value)
+    source = source.sample(SAMPLE.value or len(source.names), reporting.SEED.value)
     classes = choose_classes(source.labels)
     extractor = extractor_for(source, BACKBONE.value, INPUT_SIZE.value, None)
     features, labels = extractor.extract(source, classes.indices(source.labels))
-    names = np.array(classes.names)[labels[labels >= 0]]
+    arrays: dict[str, Any] = {"features": features, "labels": np.array(classes.names)[labels]}
+    arrays |= {"persons": np.array(source.persons)} if source.persons else {}
     with storage.replacing(pathlib.Path(reporting.OUT.value) / f"{NAME.value}.npz") as path:
-        np.savez(path, features=features[labels >= 0], labels=names)
+        np.savez(path, **{name: array[labels >= 0] for name, array in arrays.items()})
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def one_step_error(
     start = jnp.zeros((scenario.classes, scenario.dimension))
     for _ in range(trials):
         training = simulator.training_set(scenario, random)
-        chunks = noisy_gd.in_chunks(*training, np.ones(scenario.classes), chunk_size=32)
+        chunks = noisy_gd.in_chunks(*training, chunk_size=32)
         total = clipped_gradient_sum(noisy_gd.gradient_factors, start, chunks, CLIP)
         test = simulator.features_of(scenario, tested, random)
         for _ in range(_NOISE_DRAWS if noise_multiplier else 1):

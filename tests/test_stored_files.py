@@ -15,14 +15,17 @@ import pytest
 import vpntk_jax
 from vpntk_jax import storage
 from vpntk_jax.backbones.loading import reload_backbone
+from vpntk_jax.data.pictures import to_pixels
 from vpntk_jax.embedding.embedder import Embedder, embed
+from vpntk_jax.embedding.labeller import scorer_of
 from vpntk_jax.embedding.release import read_release
 from vpntk_jax.generators.loading import load_generator
 from vpntk_jax.privacy.clipping import bounded, total
-from vpntk_jax.synthesis.prompts import load_prompts, render
+from vpntk_jax.synthesis.fitted import load_fitted
+from vpntk_jax.synthesis.prompts import render
 
 
-@pytest.fixture(scope="module", params=["version1.zip"])
+@pytest.fixture(scope="module", params=["version1.zip", "version2.zip"])
 def stored(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     shutil.unpack_archive(pathlib.Path(__file__).with_name("stored") / request.param, folder)
@@ -37,19 +40,26 @@ def agreement(folder, images):
     gradients = jax.jit(embed, static_argnums=3)(embedder, images, shifts, "fast")
     return np.stack(
         [
-            np.tensordot(release.sums[view], total(bounded(gradients[view], 1.0, fill=True)))
+            np.tensordot(
+                release.sums[view],
+                total(bounded(gradients[view], 1.0, fill=True)).reshape(
+                    release.sums[view].shape[1:]
+                ),
+            )
             for view in sorted(gradients)
         ]
     )
 
 
 def rendered(folder):
-    fitted, latents = load_prompts(folder / "prompts.safetensors"), np.eye(2, 128, dtype="f") * 9
+    fitted, latents = load_fitted(folder / "prompts.safetensors"), np.eye(2, 128, dtype="f") * 9
     generator = load_generator(fitted.generator)
-    return jax.jit(render, static_argnums=3)(generator, fitted.prompts, latents, fitted.channels)
+    return jax.jit(render, static_argnums=4)(
+        generator, fitted.prompts, latents, None, fitted.channels
+    )
 
 
-def test_prompts_draw_the_same_images(stored, tmp_path):
+def test_prompts_draw_the_same_images(stored, resnet, tmp_path):
     folder, expected = stored
     chex.assert_trees_all_close(rendered(folder), expected["images"], atol=1e-4)
     assert len(list(vpntk_jax.sample(folder, out=tmp_path, count=2).glob("*/*.png"))) == 2
@@ -59,6 +69,29 @@ def test_a_release_embeds_images_in_the_same_way(stored, resnet):
     folder, expected = stored
     found = agreement(folder, expected["images"])
     chex.assert_trees_all_close(found, expected["agreement"], atol=1e-2)
+
+
+def labelled(folder, images):
+    """By the labeller of the release, and by its copy among the prompts."""
+    release = read_release(storage.load(folder / "release.safetensors", "release"))
+    labellers = release.labeller, load_fitted(folder / "prompts.safetensors").labeller
+    return np.stack([scorer_of(labeller, None)(to_pixels(images)) for labeller in labellers])
+
+
+@pytest.mark.parametrize("stored", ["version2.zip"], indirect=True)
+def test_a_labeller_and_a_ledger_say_the_same(stored, resnet):
+    folder, expected = stored
+    chex.assert_trees_all_close(labelled(folder, expected["images"]), expected["scores"], atol=1e-2)
+    ledger = vpntk_jax.budget(ledger=folder / "ledger.json")
+    assert (ledger["epsilon"], ledger["unit"], len(ledger["spends"])) == (20, "image", 2)
+    assert ledger["rho_spent"] == pytest.approx(2.00089 + 0.0359257, rel=1e-5)
+
+
+@pytest.mark.parametrize("stored", ["version1.zip"], indirect=True)
+def test_a_release_without_a_labeller_still_selects_from_a_pool(stored, resnet, photos, tmp_path):
+    vpntk_jax.fit(stored[0], out=tmp_path, generator=f"pool:{photos}")
+    images = vpntk_jax.sample(tmp_path, out=tmp_path, count=10)
+    assert [len(list(folder.iterdir())) for folder in images.iterdir()] == [5, 5]
 
 
 def test_a_classifier_predicts_the_same(stored):

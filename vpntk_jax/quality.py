@@ -4,13 +4,17 @@ import dataclasses
 
 from vpntk_jax.errors import require_choice
 
+SIZES = (32, 64, 128, 256)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Quality:
-    backbone_input: int
+    magnification: int  # Of the images, on their way into the backbone.
     whole_units: int
     texture_units: int
     weight_scale: float
+    labeller_backbone: str | None  # None for that of the views.
+    labeller_input: int
     steps: int
     classes_per_step: int
     images_per_step: int
@@ -21,13 +25,38 @@ class Quality:
     scoring_steps: int
     scoring_batch_size: int
 
+    def backbone_input(self, size: int) -> int:
+        return min(self.magnification * size, SIZES[-1])
 
+    def labeller_size(self, size: int) -> int:
+        return max(self.labeller_input, min(size, 224))
+
+
+_STANDARD = Quality(
+    magnification=2,
+    whole_units=256,
+    texture_units=128,
+    weight_scale=1.0,
+    labeller_backbone=None,
+    labeller_input=128,
+    steps=1000,
+    classes_per_step=10,
+    images_per_step=100,
+    latent_step_size=0.02,
+    shared_step_size=0.01,
+    samples=50_000,
+    scoring_width=64,
+    scoring_steps=1500,
+    scoring_batch_size=256,
+)
 QUALITIES = {
     "fast": Quality(
-        backbone_input=32,
+        magnification=1,
         whole_units=64,
         texture_units=128,
         weight_scale=1.0,
+        labeller_backbone=None,
+        labeller_input=64,
         steps=1200,
         classes_per_step=5,
         images_per_step=40,
@@ -38,20 +67,14 @@ QUALITIES = {
         scoring_steps=1000,
         scoring_batch_size=128,
     ),
-    "standard": Quality(
-        backbone_input=64,
-        whole_units=256,
-        texture_units=128,
-        weight_scale=1.0,
-        steps=1000,
-        classes_per_step=10,
-        images_per_step=100,
-        latent_step_size=0.02,
-        shared_step_size=0.01,
-        samples=50_000,
-        scoring_width=64,
-        scoring_steps=1500,
-        scoring_batch_size=256,
+    "standard": _STANDARD,
+    "best": dataclasses.replace(
+        _STANDARD,
+        labeller_backbone="dinov2_small",
+        labeller_input=224,
+        steps=10_000,
+        images_per_step=320,
+        samples=100_000,
     ),
 }
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 
-from vpntk_jax import storage
+from vpntk_jax import devices, storage
 from vpntk_jax.errors import InputError
 
 PRIVACY_FILE = "privacy.json"
@@ -27,6 +27,9 @@ def locked(out: storage.PathLike) -> Iterator[pathlib.Path]:
     folder = pathlib.Path(out)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"out must be a folder, and {folder} is a file")
+    if not devices.is_leader():
+        yield folder
+        return
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)

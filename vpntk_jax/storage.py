@@ -16,7 +16,7 @@ from vpntk_jax.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER = "vpntk"
 _CHECKSUM = "checksum"
@@ -38,10 +38,14 @@ def in_section(name: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def save(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    write_bytes(path, encode(kind, header, arrays))
+
+
+def encode(kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
     text = json.dumps({"kind": kind, "version": FORMAT_VERSION, **header}, allow_nan=False)
     tensors = {name: np.asarray(value, order="C") for name, value in arrays.items()}
     tensors[_CHECKSUM] = np.frombuffer(_checksum(text, tensors), np.uint8)
-    write_bytes(path, safetensors.numpy.save(tensors, {_HEADER: text}))
+    return safetensors.numpy.save(tensors, {_HEADER: text})
 
 
 def load(path: PathLike, kind: str) -> Stored:
@@ -84,6 +88,10 @@ def replacing(path: PathLike) -> Iterator[pathlib.Path]:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+        if os.name == "posix":  # So that a power cut keeps a ledger's entry if it keeps the output.
+            folder = os.open(path.parent, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -22,5 +22,10 @@ def write_csv(
         writer.writerows(map(_inert, row) for row in rows)
 
 
+def original_text(cell: str) -> str:
+    """Undoes what `write_csv` did to a cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
 def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -26,7 +26,7 @@ def test_the_closed_form_equals_clipped_vmap_grad():
     kept = labels >= 0
     each = jax.vmap(jax.grad(loss), (None, 0, 0))(weights, features[kept], labels[kept])
     scale = class_weights[labels[kept]] / jnp.maximum(1, jnp.linalg.norm(each, axis=(1, 2)) / 0.8)
-    chunks = noisy_gd.in_chunks(features, labels, class_weights)
+    chunks = noisy_gd.in_chunks(features, labels, class_weights[labels])
     found = clipped_gradient_sum(noisy_gd.gradient_factors, weights, chunks, 0.8)
     chex.assert_trees_all_close(found, np.einsum("b,bkp->kp", scale, each), atol=1e-3)
 
@@ -52,7 +52,7 @@ def test_the_formula_matches_its_table(classes, per_class, error):
 def test_ideal_features_meet_the_formula_at_any_dimension(dimension):
     scenario = simulator.Scenario(classes=10, dimension=dimension, per_class=8)
     features, labels = simulator.training_set(scenario, np.random.default_rng(0))
-    chunks, noise, errors = noisy_gd.in_chunks(features, labels, np.ones(10)), SeededNoise(0), []
+    chunks, noise, errors = noisy_gd.in_chunks(features, labels), SeededNoise(0), []
     for _ in range(400):
         accountant = Accountant(make_budget(epsilon=1), noise)
         mechanism = accountant.gaussian("gradients", share=1, clip=0.5, size=10 * dimension)
@@ -66,7 +66,7 @@ def test_the_formula_for_random_shifts_holds_in_simulation(sigma, per_class):
     scenario = simulator.Scenario(classes=2, dimension=1000, per_class=per_class, beta=0.2)
     random, errors, tested = np.random.default_rng(0), [], np.arange(100) % 2
     for _ in range(150):
-        chunks = noisy_gd.in_chunks(*simulator.training_set(scenario, random), np.ones(2))
+        chunks = noisy_gd.in_chunks(*simulator.training_set(scenario, random))
         total = clipped_gradient_sum(noisy_gd.gradient_factors, jnp.zeros((2, 1000)), chunks, 0.5)
         weights = -total + 0.5 * sigma * random.normal(size=total.shape)
         features = simulator.features_of(scenario, tested, random)

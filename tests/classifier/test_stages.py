@@ -8,7 +8,7 @@ import pytest
 import vpntk_jax
 from tests.privacy.test_budget import exact_delta
 from vpntk_jax import InputError, storage
-from vpntk_jax.classifier import stages
+from vpntk_jax.privacy.accountant import Accountant
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def model(clusters, tmp_path_factory):
 
 @pytest.fixture
 def no_spending(monkeypatch):
-    monkeypatch.setattr(stages, "Accountant", None)
+    monkeypatch.setattr(Accountant, "gaussian", None)
 
 
 def test_features_are_learned_within_the_budget(model, clusters):

@@ -2,19 +2,27 @@ import inspect
 import json
 import subprocess
 import sys
+import typing
 
+import jax
 import numpy as np
 import pytest
 
 import vpntk_jax
-from vpntk_jax.cli.commands import COMMANDS
+from vpntk_jax.cli.commands import COMMANDS, HOST_FLAGS
 from vpntk_jax.cli.main import main
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_flags_are_the_library_arguments(name, capsys):
     flags = COMMANDS[name].required + COMMANDS[name].optional
-    assert sorted(flags) == sorted(inspect.signature(getattr(vpntk_jax, name)).parameters)
+    arguments = []
+    for argument in inspect.signature(getattr(vpntk_jax, name)).parameters.values():
+        unpacked = argument.kind == argument.VAR_KEYWORD
+        arguments += (
+            typing.get_args(argument.annotation)[0].__annotations__ if unpacked else [argument.name]
+        )
+    assert sorted(flag for flag in flags if flag not in HOST_FLAGS) == sorted(arguments)
     assert main([name, "--help"]) == 0
     assert f"--{flags[-1]}" in capsys.readouterr().out
 
@@ -44,6 +52,18 @@ def test_help_does_not_load_jax():
         ("synthesize --data={photos} --epsilon=1 --quality=top", "quality"),
         ("synthesize --data={photos} --epsilon=1 --weights={tmp}/empty", "model.safetensors"),
         ("synthesize --data={photos} --epsilon=1 --value_range=x", "value_range"),
+        ("synthesize --data={photos} --epsilon=1 --size=48", "size"),
+        ("synthesize --data={photos} --epsilon=1 --generator=dalle", "generator must be"),
+        ("synthesize --data={photos} --epsilon=1 --generator=pool:{photos}/down", "overlaps"),
+        ("synthesize --data={photos} --epsilon=1 --proportions=even", "proportions"),
+        ("synthesize --data={photos} --epsilon=1 --kappa=0", "kappa"),
+        ("synthesize --data={photos} --epsilon=1 --alpha=nan", "alpha"),
+        ("synthesize --data={photos} --epsilon=1 --method=dp_ntk --site=feature", "no features"),
+        ("synthesize --data={photos} --epsilon=1 --ledger={tmp}/l.json", "no such ledger"),
+        ("synthesize --data={photos} --epsilon=1 --person_column=who", "needs a label table"),
+        ("synthesize --data={photos} --epsilon=1 --person_pattern=(", "regular expression"),
+        ("synthesize --data={photos} --epsilon=1 --task=hair", "does not apply"),
+        ("synthesize --data={photos} --epsilon=1 --holdout=digits", "no held-out example"),
         ("synthesize --data={tmp}/junk.npz --epsilon=1", "damaged"),
         ("release --data={photos} --epsilon=1 --steps=5", "steps"),
         ("fit --release={tmp}/junk.npz", "damaged"),
@@ -63,6 +83,25 @@ def test_bad_input_gets_one_line_and_writes_nothing(arguments, cause, photos, tm
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert not (tmp_path / "out").exists()
+
+
+def test_running_out_of_memory_names_a_flag(monkeypatch, capsys):
+    def fit(**_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes.")
+
+    monkeypatch.setattr(vpntk_jax, "fit", fit)
+    assert main(["fit", "--release=a", "--out=b"]) == 1
+    assert "out of memory; lower --images_per_step" in capsys.readouterr().err
+
+
+def test_a_plan_forecasts_a_real_release(finished_run, capsys):
+    plan = vpntk_jax.plan(classes=2, per_class=75, epsilon=10)
+    mechanisms = json.loads((finished_run / "privacy.json").read_text())["mechanisms"]
+    assert plan["noise_stddev"] == pytest.approx(mechanisms[-1]["noise_stddev"], rel=0.002)
+    size = (finished_run / "release.safetensors").stat().st_size
+    assert plan["release_megabytes"] == pytest.approx(size / 1e6, rel=0.05)
+    assert main(["plan", "--classes=3", "--per_class=20", "--epsilon=1"]) == 0
+    assert "too small" in capsys.readouterr().out
 
 
 def test_a_classifier_from_the_command_line(clusters, tmp_path, capsys):

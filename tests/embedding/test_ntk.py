@@ -6,15 +6,27 @@ import pytest
 from flax import linen, nnx
 
 import vpntk_jax
-from vpntk_jax.embedding.ntk import gradient_factors, random_network
+from vpntk_jax.embedding.networks import gradient_factors, random_network
 from vpntk_jax.privacy.clipping import bounded, total
 
 
-@pytest.mark.parametrize(("tokens", "compiled"), [(1, True), (6, True), (6, False)])
-def test_the_fast_path_equals_the_definition_in_value_and_gradient(tokens, compiled):
+@pytest.mark.parametrize(
+    ("kind", "tokens", "compiled"),
+    [
+        ("sine", 1, True),
+        ("sine", 2, False),
+        ("sine", 6, True),
+        ("relu", 1, True),
+        ("fourier", 1, True),
+    ],
+)
+def test_the_fast_path_equals_the_definition_in_value_and_gradient(kind, tokens, compiled):
     keys = jax.random.split(jax.random.key(0))
-    network = random_network(np.random.default_rng(0), features=7, units=5, scale=1.0)
-    inputs, probe = jax.random.normal(keys[0], (4, tokens, 7)), jax.random.normal(keys[1], (40,))
+    network = random_network(kind, np.random.default_rng(0), features=7, sine_units=5, scale=1.0)
+    inputs, probe = (
+        jax.random.normal(keys[0], (4, tokens, 7)),
+        jax.random.normal(keys[1], (network.parameters.size,)),
+    )
 
     def outputs(method):
         def score(inputs):

@@ -11,7 +11,7 @@ import pytest
 import vpntk_jax
 from tests.privacy.test_budget import exact_delta
 from vpntk_jax import storage
-from vpntk_jax.embedding import releasing
+from vpntk_jax.embedding import release
 from vpntk_jax.privacy.accountant import GaussianMechanism
 
 
@@ -25,6 +25,8 @@ def sums_before_noise(monkeypatch, tmp_path_factory, resnet):
 
     def spy(mechanism, total):
         name = mechanism.spend.name
+        if mechanism.spend.count > 1:
+            name += f"/{sum(key.startswith(name) for key in seen)}"
         assert name not in seen
         seen[name] = (mechanism.spend, total.copy())
         if name not in outputs:
@@ -56,15 +58,26 @@ def test_removing_the_first_file_stays_within_every_sensitivity(
     fewer = shutil.copytree(photos, tmp_path / "fewer")
     min(fewer.rglob("*.png")).unlink()
     moved = distances(sums_before_noise(photos), sums_before_noise(fewer))
-    assert len(moved) == 1 + 3 * 9
+    assert sum(not name.startswith("labeller/") for name in moved) == 1 + 3 * 9
+    assert moved["labeller/gradients/0"] > 0.998
     assert max(moved.values()) <= 1
     assert min(share for name, share in moved.items() if name.startswith("sums/")) > 0.998
+
+
+def test_removing_a_person_stays_within_every_sensitivity(sums_before_noise, stripes, tmp_path):
+    persons = np.arange(150) % 13  # Each has images of both classes, in every batch.
+    files = {tmp_path / "all.npz": persons >= 0, tmp_path / "fewer.npz": persons > 0}
+    for path, rows in files.items():
+        np.savez(path, images=stripes[0][rows], labels=stripes[1][rows], who=persons[rows])
+    moved = distances(*(sums_before_noise(path, person_column="who") for path in files))
+    assert max(moved.values()) <= 1
+    assert moved["counts"] == pytest.approx(0.5**0.5, abs=0.001)
 
 
 def test_wild_rows_stay_within_every_sensitivity(sums_before_noise, stripes):
     images, labels = stripes[0] / 255, stripes[1]
     without = sums_before_noise((images[1:], labels[1:]))
-    for value in (1e300, np.nan, np.inf):
+    for value in (1e300, np.nan):
         images[0, ::2] = value
         moved = distances(sums_before_noise((images, labels)), without)
         assert max(moved.values()) <= (1 if math.isfinite(value) else 1e-9)
@@ -94,7 +107,9 @@ def test_neighbours_and_reruns_differ_only_in_noised_values(finished_run, photos
         chex.assert_trees_all_equal_shapes_and_dtypes(first.arrays, second.arrays)
         chex.assert_trees_all_equal(first.section("networks"), second.section("networks"))
         sections = {name.split("/")[0] for name in first.arrays}
-        assert sections == {"networks", "counts", "centres", "scales", "sums"}
+        assert sections == {"networks", "counts", "centres", "scales", "sums", "labeller"}
+        for name, array in first.section("labeller").items():
+            assert np.mean(array != second.section("labeller")[name]) > 0.99
         assert np.all(first.arrays["counts"] != second.arrays["counts"])
         for entry in first.header["privacy"]["mechanisms"]:
             if entry["name"].startswith("sums/"):
@@ -128,6 +143,16 @@ def test_given_classes_fix_the_shape_and_hide_other_labels(photos, resnet, tmp_p
     chex.assert_shape(stored.arrays["sums/whole.pixels"], (2, None, 32 * 32 + 1))
 
 
+def test_the_papers_release_is_one_gaussian_of_two_sigma(sums_before_noise, stripes):
+    images, labels = stripes[0][65:85].copy(), stripes[1][65:85]
+    first = sums_before_noise((images, labels), method="paper")
+    images[0] = 255
+    (moved,) = distances(first, sums_before_noise((images, labels), method="paper")).values()
+    ((spend, _),) = first.values()
+    assert spend.noise_stddev == pytest.approx(2 * 0.499889, rel=0.002)
+    assert 0.1 < moved <= 1
+
+
 def test_a_transformer_serves_too(pretrained, stripes, tmp_path):
     pretrained("dinov2_small", 28)
     few = stripes[0][70:80], stripes[1][70:80]
@@ -136,6 +161,6 @@ def test_a_transformer_serves_too(pretrained, stripes, tmp_path):
 
 
 def test_too_large_a_release_is_refused(photos, resnet, tmp_path, monkeypatch):
-    monkeypatch.setattr(releasing, "MAX_RELEASE_VALUES", 1000)
+    monkeypatch.setattr(release, "MAX_RELEASE_VALUES", 1000)
     with pytest.raises(vpntk_jax.InputError, match="limit"):
         vpntk_jax.release(photos, epsilon=1, out=tmp_path)

@@ -6,7 +6,7 @@ from vpntk_jax.embedding import statistics as stats
 from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise
-from vpntk_jax.privacy.sums import noised_sums
+from vpntk_jax.privacy.sums import Chunk, noised_sums
 
 RANDOM = np.random.default_rng(0)
 PRIOR = stats.public_statistics([{"whole.stage1": RANDOM.normal(size=(5000, 1, 50))}])
@@ -15,7 +15,8 @@ PRIVATE = 0.5 + 0.6 * RANDOM.normal(size=(20_000, 1, 50)).astype(np.float32)
 
 def estimate(tokens, epsilon, noised_size, seed=0):
     accountant = Accountant(make_budget(epsilon=epsilon), SeededNoise(seed))
-    chunk = np.zeros(len(tokens), int), stats.moment_contributions(PRIOR, {"whole.stage1": tokens})
+    parts = stats.moment_contributions(PRIOR, {"whole.stage1": tokens})
+    chunk = Chunk(np.zeros(len(tokens), int), parts, np.ones(len(tokens)))
     moments = noised_sums(accountant, stats.moment_queries(PRIOR, 0.1), [chunk])
     return stats.noised_statistics(PRIOR, moments, noised_size)["whole.stage1"]
 

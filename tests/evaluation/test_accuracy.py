@@ -1,10 +1,18 @@
+import dataclasses
 import json
 
+import jax
 import numpy as np
 import pytest
+from flax import nnx
 
 import vpntk_jax
+from vpntk_jax.data.classes import choose_classes
+from vpntk_jax.data.sources import open_images
 from vpntk_jax.evaluation.accuracy import accuracies
+from vpntk_jax.evaluation.features import _used_backbones
+from vpntk_jax.evaluation.models import SmallImageResNet
+from vpntk_jax.evaluation.training import scoring_settings, train_from_scratch
 
 
 def test_balanced_accuracy_weighs_classes_equally():
@@ -12,16 +20,39 @@ def test_balanced_accuracy_weighs_classes_equally():
     assert scores == {"accuracy": 0.75, "balanced_accuracy": 0.5}
 
 
-def test_the_cnn_learns_and_classes_are_matched_by_name(stripes, tmp_path):
+def test_the_cnn_learns_and_classes_are_matched_by_name(stripes, pretrained, tmp_path):
+    pretrained("resnet50", 64)
     images, labels = stripes
     only_the_second_class = images[101::2], np.char.upper(labels[101::2])
     out = tmp_path / "scores.json"
     scores = vpntk_jax.evaluate(
-        (images[::2], labels[::2]), only_the_second_class, out=out, steps=25
+        (images[::2], labels[::2]), only_the_second_class, out=out, steps=25, probe_images=20
     )
     assert scores["accuracy"] > 0.9
     assert scores["private"] is False
     assert json.loads(out.read_text()) == scores
+    assert scores["class_accuracy"] == {"down": scores["accuracy"]}
+    assert scores["features"]["probe_accuracy"] > 0.9
+    page = (tmp_path / "scores.not_private.html").read_text("utf-8")
+    assert "NOT PRIVATE" in page
+    assert "Fréchet distance on resnet50 features" in page
+
+
+def test_the_probe_avoids_the_runs_backbones(finished_run):
+    assert _used_backbones(finished_run / "images") == {"resnet18"}
+
+
+def test_the_full_protocol_is_a_resnet18_that_learns(stripes):
+    settings = scoring_settings("full", "fast", 30)
+    model = nnx.eval_shape(lambda: SmallImageResNet(settings.width, 10, nnx.Rngs(0)))
+    assert sum(leaf.size for leaf in jax.tree.leaves(nnx.state(model, nnx.Param))) == 11_173_962
+    source = open_images(stripes)
+    classes, narrow = (
+        choose_classes(source.labels),
+        dataclasses.replace(settings, width=4, batch_size=16),
+    )
+    truth = classes.indices(source.labels)
+    assert np.mean(train_from_scratch(source, classes, narrow, 8, 0)(source, truth) == truth) > 0.8
 
 
 def test_classes_that_do_not_match_are_refused(stripes):

@@ -5,13 +5,12 @@ import pytest
 import safetensors.numpy
 
 from vpntk_jax.generators.base import zero_prompts
-from vpntk_jax.generators.loading import GENERATORS, load_generator
-
-pytestmark = pytest.mark.parametrize("name", GENERATORS)
+from vpntk_jax.generators.loading import BUILT_IN, load_generator
 
 render = jax.jit(lambda generator, latents, prompts: generator(latents, prompts))
 
 
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_zero_prompts_give_the_reference_images(name, shared):
     reference = safetensors.numpy.load_file(shared / "generator" / "reference.safetensors")
     generator = load_generator(name)
@@ -19,12 +18,15 @@ def test_zero_prompts_give_the_reference_images(name, shared):
     chex.assert_trees_all_close(images, reference[f"{name}.images"], atol=1e-4)
 
 
-def test_keeps_the_protocol(name):
-    generator = load_generator(name)
-    latents = jax.random.normal(jax.random.key(0), (4, generator.latent_size))
+@pytest.mark.parametrize(
+    ("name", "size"), [("plain32", 32), ("instance64", 32), ("instance64", 256)]
+)
+def test_keeps_the_protocol(name, size):
+    generator = load_generator(name, size)
+    latents = jax.random.normal(jax.random.key(0), (2, generator.latent_size))
     prompts = zero_prompts(generator)
     images = render(generator, latents, prompts)
-    chex.assert_shape(images, (4, generator.size, generator.size, 3))
+    chex.assert_shape(images, (2, size, size, 3))
     chex.assert_rank(generator.conditions, 2)
     assert abs(images).max() <= 1
     chex.assert_trees_all_close(render(generator, latents.at[0].set(9), prompts)[1:], images[1:])

@@ -9,8 +9,9 @@ from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.clipping import Factors, as_factors, bounded, norms, total
 from vpntk_jax.privacy.gradients import clipped_gradient_sum
 from vpntk_jax.privacy.noise import SeededNoise
+from vpntk_jax.privacy.persons import unit_weights
 from vpntk_jax.privacy.report import describe, privacy_report
-from vpntk_jax.privacy.sums import Query, clipped_sums, noised_sums
+from vpntk_jax.privacy.sums import Chunk, Query, clipped_sums, noised_sums
 
 BUDGET = make_budget(epsilon=1)
 
@@ -20,9 +21,13 @@ def random_factors(rows, tokens=3):
     return Factors(*(random.normal(size=(rows, tokens, n)).astype(np.float32) for n in (4, 5)))
 
 
-def sums_of(query, labels, factors, chunk=64):
+def sums_of(query, labels, factors, chunk=64, persons=None):
+    weights = unit_weights("person" if persons else "image", persons, labels)
     parts = [slice(start, start + chunk) for start in range(0, len(labels), chunk)]
-    chunks = [(labels[p], {"q": Factors(factors.left[p], factors.right[p])}) for p in parts]
+    chunks = [
+        Chunk(labels[p], {"q": Factors(factors.left[p], factors.right[p])}, weights[p])
+        for p in parts
+    ]
     return clipped_sums({"q": query}, chunks)["q"]
 
 
@@ -81,13 +86,54 @@ def test_the_gradient_sum_enforces_its_own_clip(weight):
 def test_the_noise_that_is_added_is_the_noise_that_is_reported():
     accountant = Accountant(BUDGET, SeededNoise(0))
     query = Query(share=0.25, shape=(50_000,), clip=2, classes=2)
-    chunk = (np.ones(900, int), {"q": as_factors(np.eye(1, 50_000).repeat(900, 0) * 9)})
+    chunk = Chunk(
+        np.ones(900, int), {"q": as_factors(np.eye(1, 50_000).repeat(900, 0) * 9)}, np.ones(900)
+    )
     noised = noised_sums(accountant, {"q": query}, [chunk])["q"]
     (spend,) = accountant.spends
     assert spend.sensitivity == pytest.approx(2.002, rel=1e-6)
     assert spend.noise_stddev == noised.noise_stddev == pytest.approx(2.002 * 2 * 3.730632)
     assert noised.value[0].std() == pytest.approx(spend.noise_stddev, rel=0.01)
     assert noised.value[1, 0] == pytest.approx(1800, abs=4 * spend.noise_stddev)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_person_moves_the_sums_by_at_most_the_clip(seed):
+    random, query = np.random.default_rng(seed), Query(share=1, shape=(4, 5), clip=0.7, classes=3)
+    factors, labels = random_factors(60), random.integers(-1, 3, 60)
+    persons = random.choice(list("abcd"), 60)
+    for part in factors:  # Images that all agree are the worst case.
+        part[persons == "a"] = 9 * part[0]
+    if seed == 0:
+        labels[persons == "a"] = 1
+    others = persons != "a"
+    fewer = Factors(*(part[others] for part in factors))
+    whole = sums_of(query, labels, factors, 7, persons.tolist())
+    moved = np.linalg.norm(
+        whole - sums_of(query, labels[others], fewer, 7, persons[others].tolist())
+    )
+    assert (0.7 - 1e-6 if seed == 0 else 0.3) < moved <= 0.7
+
+
+def test_a_budget_for_persons_needs_them():
+    with pytest.raises(RuntimeError, match="does not fit"):
+        unit_weights("person", None, np.zeros(3))
+
+
+def test_replacing_doubles_the_noise():
+    budget = make_budget(epsilon=1, neighbours="replace_one")
+    spend = Accountant(budget).gaussian("q", share=1, clip=1, size=1).spend
+    assert (spend.sensitivity, spend.noise_stddev) == pytest.approx((2.002, 2.002 * 3.730632))
+
+
+def test_a_part_is_charged_to_the_whole_and_cannot_pass_either():
+    whole = Accountant(BUDGET)
+    first, second = whole.part("a", 0.6), whole.part("b", 0.6)
+    first.gaussian("q", share=1, clip=1, size=1)
+    assert [(s.name, s.rho) for s in whole.spends] == [("a/q", pytest.approx(0.6 * BUDGET.rho))]
+    for accountant, share in ((first, 0.1), (second, 0.9)):
+        with pytest.raises(RuntimeError, match="is left"):
+            accountant.gaussian("r", share=share, clip=1, size=1)
 
 
 def test_low_bits_of_the_sum_do_not_show_through():

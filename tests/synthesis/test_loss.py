@@ -10,7 +10,7 @@ import pytest
 from vpntk_jax import storage
 from vpntk_jax.embedding.release import read_release
 from vpntk_jax.privacy.clipping import as_factors
-from vpntk_jax.synthesis.loss import Target, embedding_loss, targets_of
+from vpntk_jax.synthesis.loss import LOSSES, Target, embedding_loss, targets_of
 
 
 def test_the_loss_is_unbiased_at_any_batch_size():
@@ -47,3 +47,10 @@ def test_empty_classes_and_negative_counts_give_usable_targets(finished_run, cou
     energies = [float(target.energy) for target in targets.values()]
     assert min(energies) >= 0.499 * np.median(energies)
     assert all(0 < target.energy <= 1 and target.means.std() < 1 for target in targets.values())
+
+
+def test_the_mixed_loss_adds_the_cosine_distance():
+    targets = {"view": Target(jnp.array([[[0.5, 0]]]), jnp.array(0.25))}
+    gradients = {"view": as_factors(jnp.array([[0.6, 0.8], [0.6, 0.8]]))}
+    losses = [embedding_loss(gradients, targets, jnp.array([0]), kind=kind) for kind in LOSSES]
+    assert losses == pytest.approx([0.65 / 0.25, 0.4, 0.65 / 0.25 + 0.4], rel=1e-5)

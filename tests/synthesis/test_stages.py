@@ -1,3 +1,6 @@
+import csv
+import dataclasses
+import errno
 import shutil
 
 import chex
@@ -7,9 +10,13 @@ from PIL import Image
 
 import vpntk_jax
 from vpntk_jax import InputError, runs
+from vpntk_jax.data.pictures import square_pixels
 from vpntk_jax.data.sources import open_images
-from vpntk_jax.synthesis import fitting, gallery, resuming, stages
-from vpntk_jax.synthesis.prompts import load_prompts
+from vpntk_jax.embedding.labeller import scorer_of
+from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.synthesis import fitting, gallery, resuming
+from vpntk_jax.synthesis.fitted import load_fitted, save_fitted
+from vpntk_jax.synthesis.sampling import Sample
 
 
 def contents(folder):
@@ -30,6 +37,8 @@ def test_a_run_leaves_its_files_and_no_trace_of_the_data(finished_run, photos):
         "prompts.safetensors",
         "privacy.json",
         "grid.png",
+        "labels.csv",
+        "report.html",
     }
     assert sorted(name.split("/")[1] for name in images) == ["across"] * 11 + ["down"] * 10
     chex.assert_shape(np.asarray(Image.open(finished_run / images[0])), (32, 32, 3))
@@ -39,7 +48,7 @@ def test_a_run_leaves_its_files_and_no_trace_of_the_data(finished_run, photos):
 
 
 def test_the_fit_lowers_the_loss(finished_run):
-    losses = load_prompts(finished_run / "prompts.safetensors").losses
+    losses = load_fitted(finished_run / "prompts.safetensors").losses
     assert losses[-3:].mean() < losses[:3].mean() - 0.1
 
 
@@ -68,7 +77,7 @@ def test_a_killed_fit_resumes_to_the_same_prompts_and_samples(finished_run, tmp_
 def test_running_again_spends_nothing(run, photos, monkeypatch):
     before = contents(run)
     (run / "privacy.json").unlink()  # As after a kill just behind the release.
-    monkeypatch.setattr(stages, "Accountant", None)
+    monkeypatch.setattr(Accountant, "gaussian", None)
     vpntk_jax.synthesize(photos, epsilon=10, out=run, steps=12, count=21)
     assert contents(run) == before
 
@@ -81,6 +90,8 @@ def test_running_again_spends_nothing(run, photos, monkeypatch):
         {"channels": 1},
         {"quality": "standard"},
         {"seed": 1},
+        {"size": 64},
+        {"neighbours": "replace_one"},
         {"classes": ["down", "x"]},
     ],
 )
@@ -129,7 +140,54 @@ def test_sampling_replaces_its_own_images_and_no_others(run):
 
 def test_class_names_stay_text_in_folders_and_the_grid(tmp_path):
     names = ["../x", "<script>", "=1+1", "$\\oops$", "猫"]
-    samples = [(label, np.zeros((32, 32, 1), np.uint8)) for label in range(5)]
+    samples = [
+        Sample(label, np.zeros((32, 32, 1), np.uint8), np.eye(5)[label]) for label in range(5)
+    ]
     gallery.write_gallery(tmp_path / "out", names, samples)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     assert sorted(open_images(tmp_path / "out" / "images").labels) == sorted(names)
+    table = tmp_path / "out" / "labels.csv"
+    assert not any(
+        cell.startswith("=")
+        for row in csv.reader(table.read_text("utf-8").splitlines())
+        for cell in row
+    )
+    assert sorted(open_images(tmp_path / "out" / "images", labels=table).labels) == sorted(names)
+
+
+def test_a_users_own_label_table_is_not_replaced(run):
+    (run / "labels.csv").write_text("file,label\nmine.png,cat\n")
+    with pytest.raises(InputError, match=r"labels\.csv"):
+        vpntk_jax.sample(run, out=run, count=4)
+
+
+def test_soft_labels_are_the_labellers_probabilities_of_the_saved_images(finished_run, stripes):
+    with (finished_run / "labels.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert all(row["file"].split("/")[1] == row["label"] for row in rows)
+    score = scorer_of(load_fitted(finished_run / "prompts.safetensors").labeller, None)
+    pixels = np.stack([Image.open(finished_run / row["file"]) for row in rows])
+    written = np.array([[row["p_across"], row["p_down"]] for row in rows], float)
+    chex.assert_trees_all_close(written, np.exp(score(pixels)), atol=1e-4)
+    real = np.stack([square_pixels(Image.fromarray(image), 32, 3) for image in stripes[0][45:105]])
+    assert np.mean(score(real).argmax(axis=1) == (np.arange(60) >= 30)) > 0.9
+
+
+def test_noised_proportions_follow_the_counts_and_lose_no_class(run):
+    fitted = load_fitted(run / "prompts.safetensors")
+    save_fitted(
+        run / "prompts.safetensors", dataclasses.replace(fitted, counts=np.array([-4, 90.0]))
+    )
+    images = vpntk_jax.sample(run, out=run, count=12, proportions="noised")
+    assert [len(list((images / name).iterdir())) for name in fitted.classes] == [1, 11]
+
+
+def test_a_full_disk_leaves_the_earlier_samples_whole(run, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents(run)
+    monkeypatch.setattr(Image.Image, "save", full)
+    with pytest.raises(OSError, match="No space"):
+        vpntk_jax.sample(run, out=run, count=4)
+    assert contents(run) == before

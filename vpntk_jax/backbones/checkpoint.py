@@ -15,15 +15,22 @@ class Checkpoint:
         self._origin = origin
         self._problems: list[str] = []
 
-    def take(self, name: str, *shape: int) -> np.ndarray:
+    def __contains__(self, name: str) -> bool:
+        return name in self._unused
+
+    def take(self, name: str, *shape: int | None) -> np.ndarray:
+        """None in `shape` stands for any length."""
         tensor = self._unused.pop(name, None)
         if tensor is None:
             self._problems.append(f"missing {name}")
-        elif tensor.shape != shape:
+        elif tensor.ndim != len(shape) or any(
+            wanted not in (None, found) for wanted, found in zip(shape, tensor.shape, strict=True)
+        ):
             self._problems.append(f"{name} has shape {tensor.shape}, not {shape}")
         else:
             return tensor.astype(np.float32)
-        return np.ones(shape, np.float32)  # Lets the build go on, to find the other problems.
+        # Lets the build go on, to find the other problems.
+        return np.ones([length or 1 for length in shape], np.float32)
 
     def drop(self, names: Iterable[str]) -> None:
         """Marks tensors that the model has no use for, such as a classification head."""

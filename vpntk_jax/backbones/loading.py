@@ -91,6 +91,11 @@ def load_backbone(
     return backbone, BackboneIdentity(name=name, input_size=size, sha256=digest)
 
 
+def blank_backbone(name: str, input_size: int) -> Backbone:
+    """For its shapes alone; nothing is downloaded."""
+    return BACKBONES[name].build(Checkpoint({}, name), checked_input_size(name, input_size))
+
+
 def reload_backbone(
     identity: BackboneIdentity, weights: str | os.PathLike[str] | None = None
 ) -> Backbone:
@@ -107,9 +112,10 @@ def reload_backbone(
 def _weights_path(name: str, weights: str | os.PathLike[str] | None) -> pathlib.Path:
     entry = BACKBONES[name]
     if weights is not None:
-        path = pathlib.Path(weights) / _WEIGHTS_FILE
+        own = pathlib.Path(weights, name)  # For a run with two backbones.
+        path = (own if own.is_dir() else pathlib.Path(weights)) / _WEIGHTS_FILE
         if not path.is_file():
-            raise InputError(f"no {_WEIGHTS_FILE} in {weights}; get it from {entry.repository}")
+            raise InputError(f"no {_WEIGHTS_FILE} in {path.parent}; get it from {entry.repository}")
         return path
     try:
         return pathlib.Path(

@@ -2,7 +2,7 @@
 
 import pathlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from vpntk_jax.classifier.collapse import measure_collapse
 from vpntk_jax.classifier.features import extractor_for, open_source
 from vpntk_jax.classifier.plots import plot_diagnosis
 from vpntk_jax.classifier.training import Remedies
+from vpntk_jax.data.base import Reading
 from vpntk_jax.data.classes import choose_classes
 from vpntk_jax.data.sources import Data
 from vpntk_jax.errors import InputError, listed, require_integer, require_seed
@@ -35,8 +36,7 @@ def diagnose(
     input_size: int | None = None,
     weights: storage.PathLike | None = None,
     seed: int = 0,
-    value_range: tuple[float, float] | None = None,
-    skip_unreadable: bool = False,
+    **reading: Unpack[Reading],
 ) -> dict[str, Any]:
     """Measures neural collapse and forecasts the error of `train`. The result is NOT private.
 
@@ -50,8 +50,7 @@ def diagnose(
       input_size: as for `train`.
       weights: as for `train`.
       seed: draws the folds and the rehearsals' noise.
-      value_range: of an array's values.
-      skip_unreadable: leave out files that cannot be decoded, instead of refusing them.
+      **reading: how to read `data`; see docs/data.md.
 
     Returns:
       The content of diagnosis.json, which docs/classifier.md describes.
@@ -60,7 +59,7 @@ def diagnose(
     require_seed(seed)
     if examples is not None:
         require_integer("examples", examples, 1, 10**9)
-    source = open_source(data, value_range, skip_unreadable)
+    source = open_source(data, **reading)
     classes = choose_classes(source.labels)
     labels = classes.indices(source.labels)
     _require_folds(labels, classes.names)

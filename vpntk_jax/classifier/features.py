@@ -2,17 +2,19 @@
 
 import dataclasses
 import itertools
+from typing import Unpack
 
 import jax
 import numpy as np
 
+from vpntk_jax import devices
 from vpntk_jax.backbones.base import Backbone, BackboneIdentity
 from vpntk_jax.backbones.loading import load_backbone
-from vpntk_jax.data.base import ImageSource
+from vpntk_jax.data.base import ImageSource, Reading
 from vpntk_jax.data.batches import batch_size_for, batches
 from vpntk_jax.data.features import FeatureTable, open_features
 from vpntk_jax.data.pictures import to_signed
-from vpntk_jax.data.sources import Data, open_images
+from vpntk_jax.data.sources import Data, allow_only, open_images
 from vpntk_jax.errors import InputError
 from vpntk_jax.storage import PathLike
 
@@ -44,7 +46,12 @@ class Extractor:
             return source.features, labels
         shape = {"size": self._size, "channels": 3, "batch_size": batch_size_for(self._size)}
         parts = [
-            (np.asarray(_features(self.backbone, to_signed(batch.pixels))), batch.labels)
+            (
+                np.asarray(
+                    _features(self.backbone, devices.split_locally(to_signed(batch.pixels)))
+                ),
+                batch.labels,
+            )
             for batch in batches(source, labels, title="Features", **shape)
         ]
         features, read = (np.concatenate(part)[: len(labels)] for part in zip(*parts, strict=True))
@@ -67,11 +74,16 @@ class Extractor:
 
 
 def open_source(
-    data: Data, value_range: tuple[float, float] | None, skip_unreadable: bool
+    data: Data,
+    person_column: str | None = None,
+    usual_split: str = "train",
+    **reading: Unpack[Reading],
 ) -> Source:
-    return open_features(data) or open_images(
-        data, value_range=value_range, skip_unreadable=skip_unreadable
-    )
+    table = open_features(data, reading.get("label_key"), person_column)
+    if table is None:
+        return open_images(data, person_column, usual_split, **reading)
+    allow_only(reading, "features", "label_key")
+    return table
 
 
 def extractor_for(

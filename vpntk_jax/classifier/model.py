@@ -23,7 +23,7 @@ class Classifier:
         return len(self.head.preprocessing.centre)
 
 
-def save_classifier(path: storage.PathLike, classifier: Classifier) -> None:
+def encode_classifier(classifier: Classifier) -> bytes:
     header = {
         "classes": classifier.classes,
         "backbone": classifier.backbone and dataclasses.asdict(classifier.backbone),
@@ -33,7 +33,9 @@ def save_classifier(path: storage.PathLike, classifier: Classifier) -> None:
     }
     (centre, basis), weights, counts = classifier.head
     arrays = {"centre": centre, "weights": weights, "counts": counts}
-    storage.save(path, "classifier", header, arrays if basis is None else arrays | {"basis": basis})
+    return storage.encode(
+        "classifier", header, arrays if basis is None else arrays | {"basis": basis}
+    )
 
 
 def load_classifier(path: storage.PathLike) -> Classifier:

@@ -4,7 +4,7 @@ Each step takes Σᵢ clip(gᵢ) + noise, where gᵢ = (softmax(W xᵢ) − yᵢ
 cross-entropy. `step` sees only that noised sum, so any optax optimiser is post-processing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
+from vpntk_jax import devices
 from vpntk_jax.privacy.accountant import GaussianMechanism
 from vpntk_jax.privacy.clipping import Factors
 from vpntk_jax.privacy.gradients import noised_gradient_sum
@@ -64,20 +65,26 @@ def gradient_factors(weights: Weights, examples: Examples) -> tuple[Factors, Flo
 
 
 def in_chunks(
-    features: np.ndarray, labels: np.ndarray, class_weights: np.ndarray, chunk_size: int = 1024
+    features: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray | float = 1.0,
+    chunk_size: int | None = None,
+    prepare: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> list[Examples]:
     """Chunks of one shape, so that one program compiles. A label of −1 adds nothing."""
-    weights = np.where(labels >= 0, class_weights[labels], 0)
+    weights = np.where(labels >= 0, weights, 0)
+    chunk_size = chunk_size or devices.batch_size(features.shape[1], most=1024)
 
-    def chunk(array: np.ndarray, start: int, dtype: type) -> Array:
-        rows: np.ndarray = array[start : start + chunk_size].astype(dtype)
-        return jnp.asarray(np.pad(rows, [(0, chunk_size - len(rows))] + [(0, 0)] * (rows.ndim - 1)))
+    def padded(rows: np.ndarray, dtype: type) -> Array:
+        padding = [(0, chunk_size - len(rows))] + [(0, 0)] * (rows.ndim - 1)
+        return devices.split_locally(np.pad(rows.astype(dtype), padding))
 
+    parts = (slice(start, start + chunk_size) for start in range(0, len(labels), chunk_size))
     return [
         Examples(
-            chunk(features, start, np.float32),
-            chunk(labels, start, np.int32),
-            chunk(weights, start, np.float32),
+            padded(prepare(features[part]), np.float32),
+            padded(labels[part], np.int32),
+            padded(weights[part], np.float32),
         )
-        for start in range(0, len(labels), chunk_size)
+        for part in parts
     ]

@@ -5,21 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.clipping import Factors, as_factors
-from vpntk_jax.privacy.sums import Noised, Query, noised_sums
+from vpntk_jax.privacy.sums import Chunk, Noised, Query, noised_sums
 
 Features = Float[np.ndarray, "example feature"]
 
-_CHUNK_SIZE = 4096
+_CHUNK_SIZE = 512
 # The constant feature that gives the head a bias. Stored classifiers assume this value.
 _BIAS_INPUT = 0.1
 # A noised count is believed down to this many of its standard deviations.
 _SMALLEST_COUNT = 3.0
 # Weights cannot pass 1, so a tiny class would otherwise silence all the others.
 _SMALLEST_WEIGHT = 0.02
+
+
+class TrainingSet(NamedTuple):
+    features: Features
+    labels: Int[np.ndarray, "example"]  # −1 for an example that adds nothing.
+    weights: Float[np.ndarray, "example"]  # From `unit_weights`.
+
+    def chunks(self, size: int) -> Iterator["TrainingSet"]:
+        for start in range(0, len(self.labels), size):
+            yield TrainingSet(*(part[start : start + size] for part in self))
 
 
 class Preprocessing(NamedTuple):
@@ -44,9 +54,11 @@ def unit_rows(features: Features) -> Features:
         return np.nan_to_num(rows / np.linalg.norm(rows, axis=1, keepdims=True), posinf=0, neginf=0)
 
 
-def noised_counts(accountant: Accountant, share: float, labels: np.ndarray, classes: int) -> Noised:
+def noised_counts(accountant: Accountant, share: float, data: TrainingSet, classes: int) -> Noised:
     query = Query(share=share, shape=(), classes=classes)
-    return _noised(accountant, "counts", query, np.ones((len(labels), 1)), labels, as_factors)
+    return _noised(
+        accountant, "counts", query, data, lambda chunk: as_factors(np.ones((len(chunk.labels), 1)))
+    )
 
 
 def believed_counts(counts: Noised) -> Float[np.ndarray, "class"]:
@@ -62,19 +74,17 @@ def class_weights(counts: Noised) -> Float[np.ndarray, "class"]:
 def noised_centre(
     accountant: Accountant,
     share: float,
-    features: Features,
-    labels: np.ndarray,
+    data: TrainingSet,
     weights: Float[np.ndarray, "class"],
     weighted_size: float,
 ) -> Float[np.ndarray, "feature"]:
     """The weighted mean of the unit-norm features, shrunk as far as it is noise."""
-    query = Query(share=share, shape=features.shape[1:])
-    rows = np.arange(len(labels))
+    query = Query(share=share, shape=data.features.shape[1:])
 
-    def weighted(rows: np.ndarray) -> Factors:
-        return as_factors(unit_rows(features[rows]) * weights[labels[rows], None])
+    def weighted(chunk: TrainingSet) -> Factors:
+        return as_factors(unit_rows(chunk.features) * weights[chunk.labels, None])
 
-    total, noise_stddev = _noised(accountant, "mean", query, rows, labels, weighted)
+    total, noise_stddev = _noised(accountant, "mean", query, data, weighted)
     mean = total * max(0, 1 - noise_stddev**2 / np.mean(total**2)) / weighted_size
     return mean / max(1, np.linalg.norm(mean))
 
@@ -82,19 +92,18 @@ def noised_centre(
 def noised_basis(
     accountant: Accountant,
     share: float,
-    features: Features,
-    labels: np.ndarray,
+    data: TrainingSet,
     centre: np.ndarray,
     components: int,
 ) -> Float[np.ndarray, "feature component"]:
     """Private PCA: the top eigenvectors of the noised sum of x xᵀ over unit-norm rows."""
 
-    def outer(chunk: Features) -> Factors:
-        rows = unit_rows(unit_rows(chunk) - centre)[:, None]
+    def outer(chunk: TrainingSet) -> Factors:
+        rows = unit_rows(unit_rows(chunk.features) - centre)[:, None]
         return Factors(rows, rows)
 
-    query = Query(share=share, shape=(features.shape[1],) * 2)
-    moment = _noised(accountant, "second_moment", query, features, labels, outer).value
+    query = Query(share=share, shape=(len(centre),) * 2)
+    moment = _noised(accountant, "second_moment", query, data, outer).value
     return _top_eigenvectors(moment + moment.T, components)
 
 
@@ -103,9 +112,8 @@ def public_basis(features: Features, components: int) -> Float[np.ndarray, "feat
     rows -= rows.mean(axis=0)
     if len(rows) >= rows.shape[1]:
         return _top_eigenvectors(rows.T @ rows, components)
-    return unit_rows(
-        _top_eigenvectors(rows @ rows.T, components).T @ rows
-    ).T  # The smaller problem.
+    by_example = _top_eigenvectors(rows @ rows.T, components)  # The smaller problem.
+    return unit_rows(by_example.T @ rows).T
 
 
 def _top_eigenvectors(matrix: np.ndarray, count: int) -> np.ndarray:
@@ -116,13 +124,11 @@ def _noised(
     accountant: Accountant,
     name: str,
     query: Query,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    contribution: Callable[[np.ndarray], Factors],
+    data: TrainingSet,
+    contribution: Callable[[TrainingSet], Factors],
 ) -> Noised:
-    def chunks() -> Iterator[tuple[np.ndarray, dict[str, Factors]]]:
-        for start in range(0, len(labels), _CHUNK_SIZE):
-            part = slice(start, start + _CHUNK_SIZE)
-            yield labels[part], {name: contribution(rows[part])}
+    def chunks() -> Iterator[Chunk]:
+        for chunk in data.chunks(_CHUNK_SIZE):
+            yield Chunk(chunk.labels, {name: contribution(chunk)}, chunk.weights)
 
     return noised_sums(accountant, {name: query}, chunks())[name]

@@ -4,21 +4,27 @@ import dataclasses
 import logging
 import pathlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
-from vpntk_jax import runs, storage, tables
+import numpy as np
+
+from vpntk_jax import devices, runs, storage, tables
 from vpntk_jax.backbones.loading import reload_backbone
 from vpntk_jax.classifier import public_data as public
-from vpntk_jax.classifier.features import Extractor, extractor_for, open_source
-from vpntk_jax.classifier.model import Classifier, load_classifier, save_classifier
+from vpntk_jax.classifier.features import Extractor, Source, extractor_for, open_source
+from vpntk_jax.classifier.model import Classifier, encode_classifier, load_classifier
 from vpntk_jax.classifier.training import Remedies, train_head
-from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.classes import choose_classes, warn_about_classes
-from vpntk_jax.data.sources import Data
+from vpntk_jax.data.base import ImageSource, Reading
+from vpntk_jax.data.sources import Data, for_any_source
 from vpntk_jax.errors import InputError
+from vpntk_jax.holdout import Holdout, holdout_reading
 from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
-from vpntk_jax.privacy.report import describe, privacy_report, warn_if_delta_is_large
+from vpntk_jax.privacy.report import describe, privacy_report
+from vpntk_jax.private_data import private_data
+from vpntk_jax.reports import cautions
+from vpntk_jax.reports.run import write_report
+from vpntk_jax.spending import spend
 from vpntk_jax.storage import PathLike
 
 _DEFAULT_COMPONENTS = 64
@@ -47,12 +53,17 @@ def train(
     pca: int | None = None,
     public_data: Data | None = None,
     reweight: bool = False,
-    value_range: tuple[float, float] | None = None,
-    skip_unreadable: bool = False,
+    neighbours: str = "add_remove",
+    person_column: str | None = None,
+    person_pattern: str | None = None,
+    ledger: PathLike | None = None,
+    holdout: Data | None = None,
+    holdout_labels: PathLike | None = None,
+    **reading: Unpack[Reading],
 ) -> pathlib.Path:
     """Spends a budget on a classifier, writes it and privacy.json to `out`, and returns its path.
 
-    The guarantee is for adding or removing one image, given the list of classes. If `out` holds
+    The guarantee is for one image, or one person, given the list of classes. If `out` holds
     a classifier with the same settings, that one is kept and nothing is spent.
 
     Args:
@@ -71,58 +82,93 @@ def train(
       pca: keep this many components, fitted on `public_data` or else privately.
       public_data: public images or features for the PCA, which then defaults to 64 components.
       reweight: weight classes equally, by their noised counts.
-      value_range: of an array's values; by default (0, 255) for integers and (0, 1) for floats.
-      skip_unreadable: leave out files that cannot be decoded, instead of refusing them.
+      neighbours: "add_remove" or "replace_one".
+      person_column: protects whole persons, named by this column, TFDS feature or .npz array.
+      person_pattern: the same, named by the first group of this regular expression in file names.
+      ledger: a ledger's file, which is charged, and refuses what it cannot afford.
+      holdout: private examples, read as `data` is, on which the classifier is scored. The score is
+        noised, and takes 5 % of the budget.
+      holdout_labels: their label table.
+      **reading: how to read `data`; see docs/data.md.
     """
-    budget = make_budget(epsilon=epsilon, rho=rho, delta=delta)
-    source = open_source(data, value_range, skip_unreadable)
+    persons = (person_column, person_pattern)
+    private = private_data(open_source(data, person_column, **reading), classes, *persons)
+    budget = make_budget(
+        epsilon=epsilon, rho=rho, delta=delta, neighbours=neighbours, unit=private.unit
+    )
     runs.keep_apart(data, out)
-    chosen = choose_classes(source.labels, classes)
-    extractor = extractor_for(source, backbone, input_size, weights)
-    width, public_source = extractor.width(source), None
+    extractor = extractor_for(private.source, backbone, input_size, weights)
+    width, public_source, held = extractor.width(private.source), None, None
+    if holdout is not None:
+        runs.keep_apart(holdout, out)
+        source = open_source(
+            holdout, person_column, "test", **holdout_reading(reading, holdout_labels)
+        )
+        if extractor.width(source) != width:
+            raise InputError(f"the held-out features are not {width} wide, as the data's are")
+        held = Holdout(private_data(source, private.classes, *persons))
     if public_data is not None:
-        public_source = open_source(public_data, value_range, skip_unreadable)
+        public_source = open_source(public_data, **for_any_source(reading))
         public.refuse_nested_paths(data, public_data)
         pca = min(width, _DEFAULT_COMPONENTS) if pca is None else pca
     if pca is not None:
         public.check_pca(pca, width, private=public_source is None)
     remedies = Remedies(centre=bool(centre), pca=pca and int(pca), reweight=bool(reweight))
     settings = {
-        "classes": chosen.names,
+        "classes": private.classes.names,
         "backbone": extractor.identity,
         "remedies": remedies,
         "public_pca": public_source is not None,
     }
-    with runs.locked(out) as folder:
-        path = folder / runs.CLASSIFIER_FILE
-        if path.exists():
-            model = load_classifier(path)
-            runs.reuse(
-                path,
-                vars(model) | model.privacy | {"width": model.width},
-                dataclasses.asdict(budget) | settings | {"width": width},
-            )
-        else:
-            runs.require_unspent(folder)
-            public_features = None
-            if public_source is not None and pca:
-                public_features = public.public_features(extractor, public_source, width, pca)
-            source.check()
-            warn_about_classes(chosen, source.labels)
-            features, labels = extractor.extract(source, chosen.indices(source.labels))
-            if public_features is not None:
-                public.refuse_overlap(source, features, labels, public_features)
-            accountant = Accountant(budget)
-            head = train_head(
-                features, labels, len(chosen.names), accountant, remedies, public_features
-            )
-            report = privacy_report(accountant, chosen.source)
-            model = Classifier(head=head, privacy=report, **settings)  # type: ignore[arg-type]
-            save_classifier(path, model)
-            warn_if_delta_is_large(budget.delta, head.counts.sum())
-        runs.write_privacy(folder, model.privacy)
-    _log.info("Classifier: %s", describe(model.privacy))
+
+    def make(accountant: Accountant) -> bytes:
+        public_features = None
+        if public_source is not None and pca:
+            public_features = public.public_features(extractor, public_source, width, pca)
+        if held is not None:
+            held.reserve(accountant)
+        own = private.checked()
+        features, labels = extractor.extract(own.source, own.labels)
+        if public_features is not None:
+            public.refuse_overlap(own.source, features, labels, public_features)
+        count = len(own.classes.names)
+        head = train_head(
+            features, labels, count, accountant, remedies, public_features, persons=own.persons
+        )
+        report = privacy_report(accountant, own.classes.source)
+        return encode_classifier(Classifier(head=head, privacy=report, **settings))  # type: ignore[arg-type]
+
+    def accept_earlier(path: pathlib.Path) -> None:
+        model = load_classifier(path)
+        runs.reuse(
+            path,
+            vars(model) | model.privacy | {"width": model.width},
+            dataclasses.asdict(budget) | settings | {"width": width},
+        )
+
+    path = pathlib.Path(out, runs.CLASSIFIER_FILE)
+    with spend(path, budget, ledger, make=make, accept_earlier=accept_earlier):
+        if devices.is_leader():
+            _publish(path, extractor, held)
     return path
+
+
+def _publish(path: pathlib.Path, extractor: Extractor, held: Holdout[Source] | None) -> None:
+    """Writes all that goes with a saved classifier."""
+    model, folder = load_classifier(path), path.parent
+
+    def guess(source: Source, labels: np.ndarray) -> np.ndarray:
+        features, read = extractor.extract(source, labels)
+        return np.where(read >= 0, model.head.logits(features).argmax(axis=1), -1)
+
+    runs.write_privacy(folder, model.privacy)
+    if held is not None:
+        held.score(folder, "the classifier", guess)
+    privacy, classes, counts = model.privacy, model.classes, model.head.counts
+    write_report(folder, "A private classifier", privacy=privacy, classes=classes, counts=counts)
+    for caution in cautions.about_spend(privacy, classes, counts):
+        _log.warning(caution)
+    _log.info("Classifier: %s", describe(privacy))
 
 
 def predict(
@@ -132,8 +178,7 @@ def predict(
     out: PathLike | None = None,
     backbone: str | None = None,
     weights: PathLike | None = None,
-    value_range: tuple[float, float] | None = None,
-    skip_unreadable: bool = False,
+    **reading: Unpack[Reading],
 ) -> list[Prediction]:
     """Each example's most likely label. Spends no budget, and does not protect `data`.
 
@@ -143,11 +188,10 @@ def predict(
       out: a .csv file for the result: file,label,probability.
       backbone: if given, the model must have been trained with it.
       weights: a folder with the backbone's model.safetensors, in place of the hub.
-      value_range: of an array's values.
-      skip_unreadable: leave out files that cannot be decoded, instead of refusing them.
+      **reading: how to read `data`; see docs/data.md.
     """
     classifier = load_classifier(runs.find(model, runs.CLASSIFIER_FILE))
-    identity, source = classifier.backbone, open_source(data, value_range, skip_unreadable)
+    identity, source = classifier.backbone, open_source(data, usual_split="test", **reading)
     trained_on = identity.name if identity else "a user's own features"
     if backbone not in (None, trained_on):
         raise InputError(f"the model is from another backbone: {trained_on}, not {backbone}")

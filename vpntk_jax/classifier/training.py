@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ import scipy.special
 from jaxtyping import Float, Int
 
 from vpntk_jax.classifier import noisy_gd, preprocessing
-from vpntk_jax.classifier.preprocessing import Features, Preprocessing
+from vpntk_jax.classifier.preprocessing import Features, Preprocessing, TrainingSet
 from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.persons import unit_weights
 
 _COUNTS_SHARE = 0.02
 _MEAN_SHARE = 0.05
@@ -21,7 +23,7 @@ _CLIP = 0.5
 _MOMENTUM = 0.8
 _LOGIT_NOISE = 1.0
 _LARGEST_STEP = 100.0
-_STEP_LIMITS = (20, 200)
+_FEWEST_STEPS, _MOST_STEPS = 20, 200
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,8 +38,11 @@ class Head(NamedTuple):
     weights: Float[np.ndarray, "class input"]
     counts: Float[np.ndarray, "class"]  # Noised.
 
+    def logits(self, features: Features) -> Float[np.ndarray, "example class"]:
+        return self.preprocessing.apply(features) @ self.weights.T
+
     def probabilities(self, features: Features) -> Float[np.ndarray, "example class"]:
-        return scipy.special.softmax(self.preprocessing.apply(features) @ self.weights.T, axis=1)
+        return scipy.special.softmax(self.logits(features), axis=1)
 
 
 def train_head(
@@ -47,29 +52,34 @@ def train_head(
     accountant: Accountant,
     remedies: Remedies,
     public_features: Features | None = None,
+    *,
+    persons: Sequence[str] | None = None,
+    haste: int = 1,
 ) -> Head:
-    """Spends the accountant's whole budget. A label of −1 adds nothing."""
-    counts = preprocessing.noised_counts(accountant, _COUNTS_SHARE, labels, classes)
+    """Spends the rest of the accountant's budget. A label of −1 adds nothing.
+
+    `haste` takes that many times fewer and longer steps.
+    """
+    data = TrainingSet(features, labels, unit_weights(accountant.budget.unit, persons, labels))
+    counts = preprocessing.noised_counts(accountant, _COUNTS_SHARE, data, classes)
     weights = preprocessing.class_weights(counts) if remedies.reweight else np.ones(classes)
     # Too small a size would make every step too long, so it is floored at its own noise.
     size = max(weights @ counts.value, counts.noise_stddev * np.linalg.norm(weights), 1)
 
     centre, basis = np.zeros(features.shape[1]), None
     if remedies.centre:
-        centre = preprocessing.noised_centre(
-            accountant, _MEAN_SHARE, features, labels, weights, size
-        )
+        centre = preprocessing.noised_centre(accountant, _MEAN_SHARE, data, weights, size)
     if remedies.pca and public_features is not None:
         basis = preprocessing.public_basis(public_features, remedies.pca)
     elif remedies.pca:
-        basis = preprocessing.noised_basis(
-            accountant, _PCA_SHARE, features, labels, centre, remedies.pca
-        )
+        basis = preprocessing.noised_basis(accountant, _PCA_SHARE, data, centre, remedies.pca)
     prepare = Preprocessing(centre, basis)
-    chunks = noisy_gd.in_chunks(prepare.apply(features), labels, weights)
+    chunks = noisy_gd.in_chunks(
+        features, labels, weights[labels] * data.weights, prepare=prepare.apply
+    )
 
     share = accountant.share_left
-    steps, step_size = schedule(size, accountant.noise_multiplier(share))
+    steps, step_size = schedule(size, accountant.noise_multiplier(share), haste)
     mechanism = accountant.gaussian(
         "gradients",
         share=share,
@@ -82,12 +92,13 @@ def train_head(
     return Head(prepare, np.asarray(head), counts.value)
 
 
-def schedule(size: float, noise_multiplier: float) -> tuple[int, float]:
+def schedule(size: float, noise_multiplier: float, haste: int = 1) -> tuple[int, float]:
     """The number of steps and their size, for the noise that one step alone would get.
 
     Over T steps of size η, noise adds η T × noise_multiplier × clip / size to each logit, before
     the descent pulls any back. That is held constant, so η T grows with the size and with ε.
     """
     length = _LOGIT_NOISE * size / (noise_multiplier * _CLIP)
-    steps = int(np.clip(math.ceil(length / _LARGEST_STEP), *_STEP_LIMITS))
-    return steps, min(length / steps, _LARGEST_STEP)
+    largest = _LARGEST_STEP * haste
+    steps = int(np.clip(math.ceil(length / largest), _FEWEST_STEPS, _MOST_STEPS // haste))
+    return steps, min(length / steps, largest)

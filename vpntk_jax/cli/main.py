@@ -1,19 +1,25 @@
 """`vpntk COMMAND --flag=value ...`"""
 
 import ctypes
+import errno
 import logging
 import os
 import platform
+import re
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
-from vpntk_jax.cli.commands import COMMANDS, Command
+import vpntk_jax
+from vpntk_jax.cli.commands import COMMANDS, HOST_FLAGS, Command
 from vpntk_jax.cli.options import define
 from vpntk_jax.errors import InputError
 
 _HELP = {"--help", "-h", "-help", "--helpshort", "--helpfull"}
+_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory", re.IGNORECASE)
+_HUNGRY_FLAGS = ("images_per_step", "input_size", "size", "quality", "count", "probe_images")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if name not in COMMANDS:
         return _fail(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}", 2)
     command = COMMANDS[name]
-    values = define(command.required + command.optional)
+    values = define(name, command.required + command.optional)
     if _HELP.intersection(arguments):
         print(_usage(name, command, values))
         return 0
@@ -35,9 +41,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     _log_to_terminal()
     keep_freed_memory()
     try:
-        print(command.run(**given))
-    except (InputError, OSError) as error:
+        _join_hosts({flag: given.pop(flag) for flag in HOST_FLAGS if flag in given})
+        print(command.message(getattr(vpntk_jax, name)(**given)))
+    except InputError as error:
         return _fail(str(error), 1)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return _fail(f"{error}{'; free some space and run the same command' if full else ''}", 1)
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+            raise
+        lower = [f"--{flag}" for flag in _HUNGRY_FLAGS if flag in command.optional]
+        return _fail(f"out of memory; lower {' or '.join(lower) or 'the size of the data'}", 1)
     except KeyboardInterrupt:
         return _fail("interrupted; the same command goes on from what was finished", 130)
     return 0
@@ -54,7 +69,20 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def _parsed(command: Command, values: flags.FlagValues, arguments: list[str]) -> dict[str, object]:
+def _join_hosts(given: dict[str, Any]) -> None:
+    if given.pop("distributed", False) or given:
+        import jax  # Not at the top, so that --help does not wait for it.
+
+        try:
+            jax.distributed.initialize(*(given.get(flag) for flag in HOST_FLAGS[1:]))
+        except ValueError as error:
+            raise InputError(
+                f"cannot join the other hosts ({error}); outside Slurm or a TPU pod, give "
+                "--coordinator, --processes and --process_id"
+            ) from error
+
+
+def _parsed(command: Command, values: flags.FlagValues, arguments: list[str]) -> dict[str, Any]:
     """Only the flags that were given, so that the library's defaults are the only ones."""
     _, *extra = values(["vpntk", *arguments])
     if extra:

@@ -1,5 +1,7 @@
 """Images in an array, in memory or in an .npz file."""
 
+import dataclasses
+import itertools
 import logging
 import pathlib
 from collections.abc import Callable, Iterable, Iterator
@@ -7,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from PIL import Image
 
-from vpntk_jax.data.base import ImageSource
+from vpntk_jax.data.base import ImageSource, Rows
 from vpntk_jax.data.classes import label_names
 from vpntk_jax.data.npz import Npz
 from vpntk_jax.data.pictures import MAX_PIXELS, array_picture
@@ -30,11 +32,17 @@ def from_arrays(
     return _source(lambda: images, images.shape, images.dtype, labels, value_range)
 
 
-def from_npz(path: pathlib.Path, value_range: ValueRange | None) -> ImageSource:
+def from_npz(
+    path: pathlib.Path,
+    value_range: ValueRange | None,
+    label_key: str | None,
+    person_key: str | None,
+) -> ImageSource:
     file = Npz(path)
     shape, dtype = file.layout("images")
-    labels = file.whole("labels") if "labels" in file else None
-    return _source(lambda: file.rows("images"), shape, dtype, labels, value_range)
+    source = _source(lambda: file.rows("images"), shape, dtype, file.labels(label_key), value_range)
+    persons = label_names(file.whole(person_key), shape[0]) if person_key else None
+    return dataclasses.replace(source, persons=persons)
 
 
 def _source(
@@ -48,8 +56,9 @@ def _source(
     low, high = _value_range(dtype, declared_range)
     count = shape[0]
 
-    def pictures() -> Iterator[Image.Image | None]:
-        return (array_picture(channels_last(row), (low, high)) for row in rows())
+    def read(wanted: Rows) -> Iterator[Image.Image | None]:
+        chosen = itertools.compress(rows(), np.isin(np.arange(count), wanted))
+        return (array_picture(channels_last(row), (low, high)) for row in chosen)
 
     def check() -> None:
         not_finite = outside = flat = 0
@@ -76,7 +85,7 @@ def _source(
     return ImageSource(
         names=[str(row) for row in range(count)],
         labels=label_names(labels, count),
-        pictures=pictures,
+        read=read,
         check=check,
     )
 

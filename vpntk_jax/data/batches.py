@@ -1,19 +1,20 @@
 """Batches of one fixed shape, so that one program compiles and serves them all."""
 
+import concurrent.futures
 import itertools
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Int, UInt8
 
+from vpntk_jax import devices
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.pictures import square_pixels
 from vpntk_jax.progress import progress
 
-# A CPU is fastest while a batch's maps stay in its cache; an accelerator wants far more.
-_CPU_PIXELS, _ACCELERATOR_PIXELS = 2**18, 2**23
+Tree = TypeVar("Tree")
 
 
 class Batch(NamedTuple):
@@ -23,8 +24,7 @@ class Batch(NamedTuple):
 
 def batch_size_for(input_size: int) -> int:
     """For a forward pass of a backbone with this input."""
-    pixels = _CPU_PIXELS if jax.default_backend() == "cpu" else _ACCELERATOR_PIXELS
-    return int(np.clip(pixels // input_size**2, 1, 256))
+    return devices.batch_size(input_size**2, most=256)
 
 
 def batches(
@@ -36,7 +36,39 @@ def batches(
     batch_size: int,
     title: str,
 ) -> Iterator[Batch]:
-    """Every image of `source` in order, each in its row, with padding after the last."""
+    """Every image of `source` in order, each in its row, with padding after the last.
+
+    A thread decodes each batch while the caller works on the one before.
+    """
+    decoded = _decoded(source, labels, size, channels, batch_size, title)
+    with concurrent.futures.ThreadPoolExecutor(1) as decoder:
+        coming = decoder.submit(next, decoded, None)
+        while (batch := coming.result()) is not None:
+            coming = decoder.submit(next, decoded, None)
+            yield batch
+
+
+def all_pixels(
+    source: ImageSource, labels: Int[np.ndarray, "example"], *, size: int, channels: int
+) -> Batch:
+    """One row for each image, all in memory."""
+    (batch,) = _decoded(source, labels, size, channels, len(labels), "Reading")
+    return batch
+
+
+def in_batches(compute: Callable[[np.ndarray], Tree], rows: np.ndarray, batch_size: int) -> Tree:
+    """`compute` on all rows, which it gets in batches of one shape."""
+    parts = []
+    for start in range(0, len(rows), batch_size):
+        batch = rows[start : start + batch_size]
+        padded = np.pad(batch, [(0, batch_size - len(batch))] + [(0, 0)] * (rows.ndim - 1))
+        parts.append(jax.device_get(compute(padded)))
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(rows)], *parts)
+
+
+def _decoded(
+    source: ImageSource, labels: np.ndarray, size: int, channels: int, batch_size: int, title: str
+) -> Iterator[Batch]:
     examples = zip(progress(source.pictures(), title, len(labels)), labels, strict=True)
     for _ in range(0, len(labels), batch_size):
         batch = Batch(

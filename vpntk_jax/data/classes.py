@@ -34,21 +34,24 @@ class Classes:
 
     def indices(self, labels: Sequence[str | None]) -> Int[np.ndarray, "example"]:
         """Each label's place in the list, whatever its letter case, or −1 if it is not there."""
-        place = {_key(name): index for index, name in enumerate(self.names)}
-        return np.array([place.get(_key(label or ""), -1) for label in labels], np.int32)
+        place = {matching_key(name): index for index, name in enumerate(self.names)}
+        return np.array([place.get(matching_key(label or ""), -1) for label in labels], np.int32)
 
 
 def choose_classes(labels: Sequence[str | None], given: Sequence[str] | None = None) -> Classes:
     """The `given` list, or else the data's own labels, sorted."""
     found = sorted({label.strip() for label in labels if label and label.strip()})
     if not found:
-        raise InputError("the data has no labels: use one folder a class, or a 'labels' array")
+        raise InputError(
+            "the data has no labels: use one folder a class, --labels, or a 'labels' array"
+        )
+    names = given.split(",") if isinstance(given, str) else () if given is None else given
+    wanted = [name.strip() for name in map(label_name, names) if name and name.strip()]
+    if (_SPLITS - set(map(matching_key, wanted))).issuperset(map(matching_key, found)):
+        raise InputError(f"{listed(found)} look like splits, not classes; choose one with --split")
     if given is None:
-        if len(found) > 1 and _SPLITS.issuperset(map(_key, found)):
-            raise InputError(f"{listed(found)} look like splits, not classes; name one of them")
         return Classes(_checked(found), "data")
-    names = given.split(",") if isinstance(given, str) else map(_label_name, given)
-    classes = Classes(_checked([name.strip() for name in names if name and name.strip()]), "given")
+    classes = Classes(_checked(wanted), "given")
     if (classes.indices(found) < 0).all():
         raise InputError(f"no label in the data ({listed(found)}) is among the classes given")
     return classes
@@ -74,7 +77,7 @@ def label_names(labels: np.ndarray | None, count: int) -> list[str | None]:
     labels = np.asarray(labels)
     if labels.shape not in ((count,), (count, 1)):
         raise InputError(f"labels must be one for each of {count} rows, not shape {labels.shape}")
-    return [_label_name(label) for label in labels.ravel().tolist()]
+    return [label_name(label) for label in labels.ravel().tolist()]
 
 
 def folder_of_class(name: str) -> str:
@@ -91,7 +94,7 @@ def class_of_folder(folder: str) -> str:
     return name if folder_of_class(name) == folder else folder
 
 
-def _label_name(label: object) -> str | None:
+def label_name(label: object) -> str | None:
     if isinstance(label, bytes):
         return label.decode(errors="backslashreplace")
     if isinstance(label, float):
@@ -99,7 +102,7 @@ def _label_name(label: object) -> str | None:
     return None if label is None else str(label)
 
 
-def _key(name: str) -> str:
+def matching_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
@@ -110,12 +113,12 @@ def _checked(names: Sequence[str]) -> tuple[str, ...]:
         raise InputError(f"{len(names):,} classes pass the limit of {MAX_CLASSES:,}")
     seen: dict[str, str] = {}
     for name in names:
-        if _key(name) in seen:
+        if matching_key(name) in seen:
             raise InputError(
-                f"classes {seen[_key(name)]!r} and {name!r} differ at most in letter case; "
+                f"classes {seen[matching_key(name)]!r} and {name!r} differ at most in letter case; "
                 "rename one, or merge them by listing one of them in --classes"
             )
         if not name.isprintable() or len(folder_of_class(name).encode()) > _MAX_FOLDER_BYTES:
             raise InputError(f"class name {name[:40]!r} is too long, or is not printable text")
-        seen[_key(name)] = name
+        seen[matching_key(name)] = name
     return tuple(names)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from vpntk_jax.data.base import Rows
 from vpntk_jax.data.classes import label_names
 from vpntk_jax.data.npz import Npz
 from vpntk_jax.data.sources import Data
@@ -20,12 +21,21 @@ class FeatureTable(NamedTuple):
     names: Sequence[str]
     labels: Sequence[str | None]
     features: Float[np.ndarray, "example feature"]
+    persons: Sequence[str | None] | None = None
+    classes: None = None
+
+    def subset(self, rows: Rows) -> "FeatureTable":
+        names, labels = ([part[row] for row in rows] for part in (self.names, self.labels))
+        persons = self.persons and [self.persons[row] for row in rows]
+        return FeatureTable(names, labels, self.features[rows], persons)
 
     def check(self) -> None:
         """As for images, but a table was checked when it was opened."""
 
 
-def open_features(data: Data) -> FeatureTable | None:
+def open_features(
+    data: Data, label_key: str | None = None, person_key: str | None = None
+) -> FeatureTable | None:
     """The features in `data`, or None if it is not an .npz with `features` or a 2-D array."""
     if isinstance(data, tuple | list) and len(data) == 2 and getattr(data[0], "ndim", 0) == 2:
         return _table(np.asarray(data[0]), data[1], "the features")
@@ -34,8 +44,9 @@ def open_features(data: Data) -> FeatureTable | None:
     path = pathlib.Path(data)
     if not (path.suffix.lower() == ".npz" and path.is_file() and "features" in (file := Npz(path))):
         return None
-    labels = file.whole("labels") if "labels" in file else None
-    return _table(file.whole("features"), labels, f"the features in {path}")
+    table = _table(file.whole("features"), file.labels(label_key), f"the features in {path}")
+    persons = label_names(file.whole(person_key), len(table.names)) if person_key else None
+    return table._replace(persons=persons)
 
 
 def _table(features: np.ndarray, labels: np.ndarray | None, title: str) -> FeatureTable:

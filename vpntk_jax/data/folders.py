@@ -1,61 +1,59 @@
 """Images in one folder for each class, nested to any depth below it."""
 
-import collections
 import logging
 import os
 import pathlib
-from collections.abc import Iterator
-
-from PIL import Image
+from collections.abc import Iterator, Sequence
 
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.classes import class_of_folder
-from vpntk_jax.data.pictures import SUFFIXES, UnreadableImage, open_picture
+from vpntk_jax.data.encoded import from_encoded
+from vpntk_jax.data.pictures import SUFFIXES, open_picture
 from vpntk_jax.errors import InputError, listed
-from vpntk_jax.progress import progress
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
+_TABLES = (".csv", ".tsv")  # Labels often lie among their images.
 
 _log = logging.getLogger(__name__)
 
 
 def from_folder(root: pathlib.Path, skip_unreadable: bool) -> ImageSource:
-    names = _image_names(root)
-
-    def pictures(problems: list[str] | None = None) -> Iterator[Image.Image | None]:
-        for name in names:
-            try:
-                yield open_picture(root / name)
-            except UnreadableImage as error:
-                if problems is not None:
-                    problems.append(f"{name} ({error})")
-                elif not skip_unreadable:
-                    raise InputError(f"cannot read {root / name}: {error}") from error
-                yield None
-
-    def check() -> None:
-        problems: list[str] = []
-        collections.deque(progress(pictures(problems), "Checking files", len(names)), maxlen=0)
-        if len(problems) == len(names):
-            raise InputError(f"no readable images in {root}: {listed(problems)}")
-        if problems and not skip_unreadable:
-            raise InputError(
-                f"unreadable files in {root}: {listed(problems, 50)}; "
-                "mend them or pass --skip_unreadable"
-            )
-        if problems:
-            _log.warning("Skipping unreadable files: %s", listed(problems, 50))
-
+    names = image_names(root)
     labels = [class_of_folder(name.partition("/")[0]) if "/" in name else None for name in names]
-    return ImageSource(names=names, labels=labels, pictures=pictures, check=check)
+    return from_files(root, names, labels, None, skip_unreadable)
 
 
-def _image_names(root: pathlib.Path) -> list[str]:
+def from_files(
+    root: pathlib.Path,
+    names: Sequence[str],
+    labels: Sequence[str | None],
+    persons: Sequence[str | None] | None,
+    skip_unreadable: bool,
+) -> ImageSource:
+    return from_encoded(
+        root,
+        names,
+        labels,
+        lambda row: open_picture(root / names[row]),
+        skip_unreadable=skip_unreadable,
+        persons=persons,
+    )
+
+
+def split_folder(root: pathlib.Path, split: str) -> pathlib.Path:
+    folders = sorted(path.name for path in root.iterdir() if path.is_dir())
+    matches = [name for name in folders if name.casefold() == split.casefold()]
+    if len(matches) != 1:
+        raise InputError(f"split must name one folder in {root} ({listed(folders)}), not {split!r}")
+    return root / matches[0]
+
+
+def image_names(root: pathlib.Path) -> list[str]:
     names, other_suffixes = [], set()
     for path in _files(root, seen=set()):
         if path.suffix.lower() in SUFFIXES:
             names.append(path.relative_to(root).as_posix())
-        else:
+        elif path.suffix.lower() not in _TABLES:
             other_suffixes.add(path.suffix.lower() or "no extension")
     ignored = listed(sorted(other_suffixes))
     if not names:

@@ -20,7 +20,11 @@ class Npz:
             self._members = {n.removesuffix(".npy").lower(): n for n in archive.namelist()}
 
     def __contains__(self, key: str) -> bool:
-        return key in self._members
+        return key.lower() in self._members
+
+    def labels(self, key: str | None) -> np.ndarray | None:
+        """The array `key`, or else `labels` if there is one."""
+        return self.whole(key or "labels") if key or "labels" in self else None
 
     def whole(self, key: str) -> np.ndarray:
         self.layout(key)
@@ -53,7 +57,7 @@ class Npz:
     def _member(self, key: str) -> Iterator[IO[bytes]]:
         if key not in self:
             raise InputError(f"{self.path} has no '{key}' array, only: {listed(self._members)}")
-        with self._archive() as archive, archive.open(self._members[key]) as file:
+        with self._archive() as archive, archive.open(self._members[key.lower()]) as file:
             yield file
 
     @contextlib.contextmanager

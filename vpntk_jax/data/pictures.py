@@ -4,6 +4,7 @@ Nothing here looks at a second image, so removing one image cannot change anothe
 """
 
 import os
+from typing import IO
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -19,13 +20,15 @@ class UnreadableImage(Exception):
     """The message says why, without the file's name."""
 
 
-def open_picture(path: str | os.PathLike[str]) -> Image.Image:
+def open_picture(path: str | os.PathLike[str] | IO[bytes]) -> Image.Image:
     """Decodes a file to upright 8-bit grey or RGB, with transparent parts on white."""
     try:
         with Image.open(path, formats=_FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise ValueError(f"more than the limit of {MAX_PIXELS:,} pixels")
             return _to_eight_bits(ImageOps.exif_transpose(picture))
+    except FileNotFoundError as error:
+        raise UnreadableImage("no such file") from error
     except Image.UnidentifiedImageError as error:
         raise UnreadableImage("not an image") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:

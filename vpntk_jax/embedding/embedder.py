@@ -5,9 +5,9 @@ from typing import NamedTuple
 from jaxtyping import Array, Int
 
 from vpntk_jax.backbones.base import Backbone
-from vpntk_jax.embedding.ntk import SineNetwork, gradient_factors
+from vpntk_jax.embedding.networks import Network, gradient_factors
 from vpntk_jax.embedding.statistics import Statistics
-from vpntk_jax.embedding.views import image_views
+from vpntk_jax.embedding.views import Views, image_views
 from vpntk_jax.layers import Maps
 from vpntk_jax.privacy.clipping import Factors
 
@@ -15,15 +15,19 @@ from vpntk_jax.privacy.clipping import Factors
 class Embedder(NamedTuple):
     backbone: Backbone
     statistics: dict[str, Statistics]
-    networks: dict[str, SineNetwork]
+    networks: dict[str, Network]
 
 
 def embed(
     embedder: Embedder, images: Maps, shifts: Int[Array, "batch 2"], ntk: str
 ) -> dict[str, Factors]:
     """Each image's gradient in each view, not yet scaled to unit norm."""
-    views = image_views(embedder.backbone, images, shifts)
+    return embed_views(embedder, image_views(embedder.backbone, images, shifts), ntk)
+
+
+def embed_views(embedder: Embedder, views: Views, ntk: str) -> dict[str, Factors]:
     return {
         view: gradient_factors(network, embedder.statistics[view].standardise(views[view]), ntk)
         for view, network in embedder.networks.items()
+        if view in views
     }

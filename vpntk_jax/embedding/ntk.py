@@ -1,4 +1,4 @@
-"""NTK features φ(x) = ∇θ f(x) / ‖∇θ f(x)‖: the definition, and the fast path for our network."""
+"""NTK features φ(x) = ∇θ f(x) / ‖∇θ f(x)‖, by their definition."""
 
 import functools
 from collections.abc import Callable
@@ -6,17 +6,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from flax import nnx
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from vpntk_jax.privacy.clipping import Factors, as_factors, bounded
+from vpntk_jax.privacy.clipping import as_factors, bounded
 
 NTK_METHODS = ("fast", "autodiff")
-
-# The input that the bias sees. At 1 it would be half of every gradient, and alike for all images.
-_BIAS_INPUT = 0.25
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -39,38 +34,3 @@ def ntk_features(
     rows = jax.vmap(lambda tree: ravel_pytree(tree)[0])(gradients)
     unit = bounded(as_factors(rows), 1.0, fill=True)
     return jnp.asarray(unit.left * unit.right)[:, 0]
-
-
-class SineNetwork(nnx.Module):
-    """f(h) = Σ over tokens and units of sin(w·h + b); b is the last column of the weights.
-
-    The activation must be smooth: ReLU's gates would pass no gradient to the image.
-    """
-
-    def __init__(self, weights: Float[Array, "unit feature+1"]):
-        self.weights = nnx.Param(jnp.asarray(weights))
-
-    def __call__(self, tokens: Float[Array, "token feature"]) -> Float[Array, ""]:
-        return jnp.sin(_with_bias_input(tokens) @ self.weights[...].T).sum()
-
-
-def random_network(
-    random: np.random.Generator, features: int, units: int, scale: float
-) -> SineNetwork:
-    weights = random.normal(0, scale, (units, features))
-    biases = random.uniform(0, 2 * np.pi, (units, 1))
-    return SineNetwork(jnp.asarray(np.hstack([weights, biases / _BIAS_INPUT]).astype(np.float32)))
-
-
-def gradient_factors(
-    network: SineNetwork, tokens: Float[Array, "batch token feature"], method: str
-) -> Factors:
-    """Each image's gradient, up to its length. The fast path is Σ cos(W h + b) ⊗ h, unformed."""
-    if method == "autodiff":
-        return as_factors(ntk_features(SineNetwork.__call__, network, tokens))
-    inputs = _with_bias_input(tokens)
-    return Factors(jnp.cos(inputs @ network.weights[...].T), inputs)
-
-
-def _with_bias_input(tokens: Array) -> Array:
-    return jnp.concatenate([tokens, jnp.full_like(tokens[..., :1], _BIAS_INPUT)], axis=-1)

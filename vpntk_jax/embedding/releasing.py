@@ -1,130 +1,169 @@
 """Makes the release. This is the main job's only look at the private images.
 
-Two passes: class counts and each view's moments, then the class sums of the NTK embedding,
-standardised by those noised moments.
+Two passes: class counts, each view's moments and the labeller's features; then the class sums of
+the NTK embedding, standardised by those noised moments. A single-query method has only the second.
 """
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array
 
+from vpntk_jax import devices
 from vpntk_jax.backbones.base import Backbone, BackboneIdentity
+from vpntk_jax.classifier.training import Remedies, train_head
 from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.batches import batches
-from vpntk_jax.data.classes import Classes, warn_about_classes
+from vpntk_jax.data.batches import Batch, batch_size_for, batches
 from vpntk_jax.data.pictures import to_signed
 from vpntk_jax.embedding import statistics as stats
 from vpntk_jax.embedding.embedder import Embedder, embed
-from vpntk_jax.embedding.ntk import random_network
-from vpntk_jax.embedding.release import EmbeddingSettings, Release
-from vpntk_jax.embedding.views import image_views, is_texture, own_shifts
-from vpntk_jax.errors import InputError
+from vpntk_jax.embedding.labeller import Labeller, labeller_features
+from vpntk_jax.embedding.release import EmbeddingSettings, Release, random_networks
+from vpntk_jax.embedding.views import Views, image_views, own_shifts
+from vpntk_jax.methods import METHODS
 from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.clipping import Factors, as_factors
-from vpntk_jax.privacy.report import privacy_report, warn_if_delta_is_large
+from vpntk_jax.privacy.persons import unit_weights
+from vpntk_jax.privacy.report import privacy_report
 from vpntk_jax.privacy.sums import Chunk, Query, noised_sums
+from vpntk_jax.private_data import PrivateData
 
-MAX_RELEASE_VALUES = 250_000_000
-BATCH_SIZE = 64
+COUNTS_SHARE = 0.01
+STATISTICS_SHARE = 0.09
+LABELLER_SHARE = 0.45
 
-_COUNTS_SHARE = 0.01
-_STATISTICS_SHARE = 0.09
+_HASTE = 2  # The labeller's features are wide, so each of its steps is dear.
+
+
+class Loaded(NamedTuple):
+    model: Backbone
+    identity: BackboneIdentity
 
 
 def make_release(
-    source: ImageSource,
-    classes: Classes,
+    data: PrivateData[ImageSource],
     accountant: Accountant,
     *,
     settings: EmbeddingSettings,
-    backbone: Backbone,
-    identity: BackboneIdentity,
+    backbone: Loaded,
+    labeller_backbone: Loaded | None,
     public_pixels: np.ndarray,
     ntk: str,
 ) -> Release:
-    """Spends the accountant's whole budget. `public_pixels` set the clips and the priors."""
-    prior = stats.public_statistics(
-        _views(backbone, to_signed(pixels), own_shifts(pixels))
-        for pixels in public_pixels.reshape(-1, BATCH_SIZE, *public_pixels.shape[1:])
+    """Spends the rest of the accountant's budget. `public_pixels` set the clips and the priors."""
+    method, classes = METHODS[settings.method], len(data.classes.names)
+    largest_input = max(b.identity.input_size for b in (backbone, labeller_backbone) if b)
+    batch_size, own = batch_size_for(largest_input), data.checked()
+    weights = unit_weights(accountant.budget.unit, own.persons, own.labels)
+    held: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def read(title: str) -> Iterator[Batch]:
+        shape = {"size": settings.size, "channels": settings.channels, "batch_size": batch_size}
+        return batches(own.source, own.labels, title=title, **shape)
+
+    def with_labeller_features(batch: Batch) -> Batch:
+        if labeller_backbone is not None:
+            features = labeller_features(labeller_backbone.model, _on_device(batch.pixels)[0])
+            held.append((np.asarray(features, np.float16), batch.labels))
+        return batch
+
+    statistics = prior = stats.public_statistics(
+        _views(backbone.model, method.views, *_on_device(pixels))
+        for pixels in np.resize(public_pixels, _whole_batches(public_pixels.shape, batch_size))
     )
-    networks = {
-        view: random_network(
-            np.random.default_rng([settings.seed, index]),
-            len(prior[view].centre),
-            settings.texture_units if is_texture(view) else settings.whole_units,
-            settings.weight_scale,
+    networks = random_networks(settings, {view: len(prior[view].centre) for view in prior})
+    queries, size_is_public = {}, accountant.budget.neighbours == "replace_one"
+    if not (method.single_query and size_is_public):
+        queries["counts"] = Query(share=COUNTS_SHARE, shape=(), classes=classes)
+
+    answers, labeller = {}, None
+    if not method.single_query:
+        answers = noised_sums(
+            accountant,
+            queries | stats.moment_queries(prior, STATISTICS_SHARE),
+            _chunks(
+                map(with_labeller_features, read("Release, pass 1 of 2")),
+                weights,
+                functools.partial(_moments, backbone.model, prior),
+            ),
         )
-        for index, view in enumerate(sorted(prior))
+        statistics = stats.noised_statistics(prior, answers, answers["counts"].value.sum())
+        queries = {}
+    if labeller_backbone is not None:
+        features, labels = (
+            np.concatenate(part)[: len(weights)] for part in zip(*held, strict=True)
+        )
+        held.clear()
+        part = accountant.part("labeller", LABELLER_SHARE)
+        head = train_head(
+            features, labels, classes, part, Remedies(), persons=own.persons, haste=_HASTE
+        )
+        labeller = Labeller(labeller_backbone.identity, head)
+        del features
+
+    share = (accountant.share_left - sum(query.share for query in queries.values())) / len(networks)
+    queries |= {
+        f"sums/{view}": Query(
+            share=share, shape=network.parameters.shape, fill=True, classes=classes
+        )
+        for view, network in networks.items()
     }
-    class_count, labels = len(classes.names), classes.indices(source.labels)
-    _check_size(class_count * sum(network.weights.size for network in networks.values()))
-    source.check()
-    warn_about_classes(classes, source.labels)
-
-    def chunks(title: str, contribute: Callable[..., dict[str, Factors]]) -> Iterator[Chunk]:
-        size, channels = settings.size, settings.channels
-        for pixels, batch_labels in batches(
-            source, labels, size=size, channels=channels, batch_size=BATCH_SIZE, title=title
-        ):
-            yield batch_labels, contribute(to_signed(pixels), own_shifts(pixels))
-
-    first = noised_sums(
-        accountant,
-        {"counts": Query(share=_COUNTS_SHARE, shape=(), classes=class_count)}
-        | stats.moment_queries(prior, _STATISTICS_SHARE),
-        chunks("Release, pass 1 of 2", functools.partial(_moments, backbone, prior)),
-    )
-    counts = first["counts"].value
-    warn_if_delta_is_large(accountant.budget.delta, counts.sum())
-    statistics = stats.noised_statistics(prior, first, counts.sum())
-
-    share = accountant.share_left / len(networks)
-    second = noised_sums(
-        accountant,
-        {
-            f"sums/{view}": Query(
-                share=share, shape=network.weights.shape, fill=True, classes=class_count
-            )
-            for view, network in networks.items()
-        },
-        chunks(
-            "Release, pass 2 of 2",
-            functools.partial(_gradients, Embedder(backbone, statistics, networks), ntk),
-        ),
-    )
+    gradients = functools.partial(_gradients, Embedder(backbone.model, statistics, networks), ntk)
+    answers |= noised_sums(accountant, queries, _chunks(read("Release"), weights, gradients))
+    sums = {view: answers[f"sums/{view}"].value.astype(np.float32) for view in networks}
+    report = privacy_report(accountant, data.classes.source)
     return Release(
         settings=settings,
-        backbone=identity,
-        classes=classes.names,
-        privacy=privacy_report(accountant, classes.source),
+        backbone=backbone.identity,
+        classes=data.classes.names,
+        privacy=report if "counts" in answers else report | {"size": data.size},
         statistics=statistics,
         networks=networks,
-        counts=counts,
-        sums={view: second[f"sums/{view}"].value.astype(np.float32) for view in networks},
+        counts=answers["counts"].value if "counts" in answers else data.size * _class_shares(sums),
+        sums=sums,
+        labeller=labeller,
     )
 
 
-def _check_size(values: int) -> None:
-    if values > MAX_RELEASE_VALUES:
-        raise InputError(
-            f"the release would hold {values:,} values, past the limit of "
-            f"{MAX_RELEASE_VALUES:,}; use fewer classes or --quality=fast"
-        )
+def _class_shares(sums: dict[str, np.ndarray]) -> np.ndarray:
+    """Post-processing: embeddings have much in common, so a class's sum shows its size."""
+    (rows,) = (part.reshape(len(part), -1) for part in sums.values())
+    overlaps = np.maximum(rows @ rows.sum(axis=0), 0).astype(np.float64)
+    return overlaps / overlaps.sum()
 
 
-_views = jax.jit(image_views)
+def _chunks(
+    read: Iterator[Batch], weights: np.ndarray, contribute: Callable[..., dict[str, Factors]]
+) -> Iterator[Chunk]:
+    for number, (pixels, labels) in enumerate(read):
+        own = weights[number * len(labels) :][: len(labels)]
+        counts = {"counts": as_factors(np.ones((len(labels), 1)))}
+        padded = np.pad(own, (0, len(labels) - len(own)))
+        yield Chunk(labels, counts | contribute(*_on_device(pixels)), padded)
+
+
+def _whole_batches(shape: tuple[int, ...], batch_size: int) -> tuple[int, ...]:
+    return (-(-shape[0] // batch_size), batch_size, *shape[1:])
+
+
+def _on_device(pixels: np.ndarray) -> tuple[Array, Array]:
+    return devices.split_locally(to_signed(pixels)), devices.split_locally(own_shifts(pixels))
+
+
+@functools.partial(jax.jit, static_argnames="names")
+def _views(backbone: Backbone, names: tuple[str, ...], images: Array, shifts: Array) -> Views:
+    views = image_views(backbone, images, shifts)
+    return {name: views[name] for name in names}
 
 
 @jax.jit
 def _moments(
     backbone: Backbone, prior: dict[str, stats.Statistics], images: Array, shifts: Array
 ) -> dict[str, Factors]:
-    ones = as_factors(np.ones((len(images), 1), np.float32))
-    views = image_views(backbone, images, shifts)
-    return {"counts": ones} | stats.moment_contributions(prior, views)
+    return stats.moment_contributions(prior, _views(backbone, tuple(prior), images, shifts))
 
 
 @functools.partial(jax.jit, static_argnames="ntk")

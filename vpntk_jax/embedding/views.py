@@ -1,25 +1,29 @@
-"""The nine views of an image that the NTK embeds.
+"""The views of an image that the NTK embeds.
 
 Releases store what these functions gave, so a view's meaning must never change under its name.
 """
 
 import zlib
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
 from vpntk_jax.backbones.base import Backbone
+from vpntk_jax.data.batches import batch_size_for, in_batches
+from vpntk_jax.data.pictures import to_signed
 from vpntk_jax.layers import Maps, average_pool, resize
+from vpntk_jax.methods import POOLED_VIEW
 
 Views = dict[str, Float[Array, "batch token feature"]]
 
 MAX_SHIFT = 2
+POOLED_SIDES = (4, 4, 2, 1)
 
 _PIXEL_VIEW_SIZE = 32  # So that the release does not grow with the images.
 _PATCH = 4
 _SHARPENING = 0.75
-_POOLED_SIDES = (4, 4, 2, 1)
 _TEXTURE_STAGES = 3
 
 
@@ -27,19 +31,33 @@ def image_views(backbone: Backbone, images: Maps, shifts: Int[Array, "batch 2"])
     """Whole-image views have one token an image, and texture views one for each position."""
     images = _shifted(images, shifts)
     batch, channels, cells = len(images), images.shape[-1], _PIXEL_VIEW_SIZE // _PATCH
-    pixels = resize(images, _PIXEL_VIEW_SIZE)
-    pixels -= _SHARPENING * resize(resize(pixels, _PIXEL_VIEW_SIZE // 4), _PIXEL_VIEW_SIZE)
+    plain = resize(images, _PIXEL_VIEW_SIZE)
+    pixels = plain - _SHARPENING * resize(resize(plain, _PIXEL_VIEW_SIZE // 4), _PIXEL_VIEW_SIZE)
     patches = pixels.reshape(batch, cells, _PATCH, cells, _PATCH * channels).swapaxes(2, 3)
     views = {
+        "plain.pixels": plain.reshape(batch, 1, -1),
         "whole.pixels": pixels.reshape(batch, 1, -1),
         "texture.pixels": patches.reshape(batch, cells**2, -1),
     }
-    stages = zip(backbone.stages(images), _POOLED_SIDES, strict=True)
+    stages = zip(backbone.stages(images), POOLED_SIDES, strict=True)
     for stage, (maps, side) in enumerate(stages, start=1):
         views[f"whole.stage{stage}"] = average_pool(maps, side).reshape(batch, 1, -1)
         if stage <= _TEXTURE_STAGES:
             views[f"texture.stage{stage}"] = maps.reshape(batch, -1, maps.shape[-1])
     return views
+
+
+def pooled_features(
+    backbone: Backbone, pixels: UInt8[np.ndarray, "image size size channel"]
+) -> Float[np.ndarray, "image feature"]:
+    """The view that feature prompts are added to, of unshifted images."""
+    size = batch_size_for(2 * pixels.shape[1])
+    return np.asarray(in_batches(lambda batch: _pooled(backbone, to_signed(batch)), pixels, size))
+
+
+@jax.jit
+def _pooled(backbone: Backbone, images: Maps) -> Array:
+    return image_views(backbone, images, jnp.zeros((len(images), 2), jnp.int32))[POOLED_VIEW][:, 0]
 
 
 def is_texture(view: str) -> bool:

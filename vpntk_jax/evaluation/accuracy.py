@@ -1,20 +1,27 @@
 """How well synthetic images train a classifier for real ones."""
 
+import os
+import pathlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from vpntk_jax import runs, storage
+from vpntk_jax import devices, runs, storage
+from vpntk_jax.backbones.loading import reload_backbone
+from vpntk_jax.classifier.forecast import linear_probe
+from vpntk_jax.data.base import ImageSource, Reading
 from vpntk_jax.data.batches import batches
 from vpntk_jax.data.classes import Classes, choose_classes
-from vpntk_jax.data.pictures import to_signed
+from vpntk_jax.data.features import FeatureTable, open_features
 from vpntk_jax.data.sources import Data, open_images
-from vpntk_jax.errors import InputError, listed, require_integer, require_seed
-from vpntk_jax.evaluation.cnn import ScoringSettings, classify, train_cnn
-from vpntk_jax.quality import quality_named
-
-_SHAPE = {"size": 32, "channels": 3, "batch_size": 128}
+from vpntk_jax.embedding.synthetic_features import Origin, read_origin
+from vpntk_jax.embedding.views import pooled_features
+from vpntk_jax.errors import InputError, listed, require_choice, require_integer, require_seed
+from vpntk_jax.evaluation.features import feature_scores, unused_extractor
+from vpntk_jax.evaluation.training import Guesser, scoring_settings, train_from_scratch
+from vpntk_jax.quality import SIZES
+from vpntk_jax.reports.scores import write_scores_page
 
 
 def evaluate(
@@ -23,63 +30,115 @@ def evaluate(
     *,
     out: storage.PathLike | None = None,
     quality: str = "fast",
+    protocol: str = "small",
     steps: int | None = None,
+    size: int = 32,
+    probe_images: int = 1000,
+    backbone: str | None = None,
+    weights: storage.PathLike | None = None,
     seed: int = 0,
-    value_range: tuple[float, float] | None = None,
-    skip_unreadable: bool = False,
+    **reading: Unpack[Reading],
 ) -> dict[str, Any]:
-    """Trains a small CNN on `synthetic` and scores it on `real`. The scores are NOT private.
+    """Trains a classifier on `synthetic` and scores it on `real`. The scores are NOT private.
 
     Args:
       synthetic: a folder of class folders, an .npz with `images` and `labels`, or those arrays.
-      real: the same. Classes are matched by name.
-      out: a .json file for the result, outside any folder that is to be published.
-      quality: "fast", or "standard" for a wider CNN trained for longer.
-      steps: the length of the CNN's training; by default that of the quality.
-      seed: draws the CNN's first weights and its batches.
-      value_range: of the values of `real`, if it is an array.
-      skip_unreadable: leave out files that cannot be decoded, instead of refusing them.
+        The features.npz of a run with feature prompts is scored with a linear probe alone.
+      real: images as for `release`; of TFDS and CelebA, the test split. Classes match by name.
+      out: a .json file for the result, outside any folder that is to be published. A page is
+        written beside it.
+      quality: of the small CNN: "fast", or "standard" for a wider one trained for longer.
+      protocol: "small", or "full" for a ResNet18 that needs a GPU. Both start from scratch.
+      steps: the length of the training; by default that of the protocol.
+      size: the side that all images are brought to.
+      probe_images: images of each side for the linear probe and the distances; 0 for none.
+      backbone: for those; by default resnet50, unless the run used it.
+      weights: a folder with that backbone's model.safetensors, in place of the hub.
+      seed: draws the first weights, the batches and the probe's images.
+      **reading: how to read `real`; see docs/data.md.
 
     Returns:
-      `accuracy` and `balanced_accuracy` (the mean over the real classes) from 0 to 1,
-      `private` (false), and the settings.
+      `accuracy`, `balanced_accuracy` (the mean over the real classes) and `class_accuracy`, from
+      0 to 1; `features`, with `probe_accuracy`, `frechet_distance`, `precision`, `recall` and
+      their `network`, or None; `private` (false); and the settings.
     """
-    preset = quality_named(quality)
-    steps = preset.scoring_steps if steps is None else steps
-    require_integer("steps", steps, 1, 1_000_000)
+    settings = scoring_settings(protocol, quality, steps)
+    require_choice("size", size, SIZES)
+    require_integer("probe_images", probe_images, 0, 20_000)
     require_seed(seed)
-    settings = ScoringSettings(
-        width=preset.scoring_width, steps=int(steps), batch_size=preset.scoring_batch_size
-    )
-    training = open_images(synthetic, skip_unreadable=skip_unreadable)
-    test = open_images(real, value_range=value_range, skip_unreadable=skip_unreadable)
+    training, origin = open_synthetic(synthetic, reading.get("skip_unreadable", False))
+    test = open_images(real, usual_split="test", **reading)
     classes = choose_classes(training.labels)
-    test_labels = _test_labels(classes, test.labels)
+    truth = _test_labels(classes, test.labels)
     if out is not None:
         storage.check_output_file(out, ".json")
         runs.warn_if_publishable(out)
     training.check()
     test.check()
 
-    read = batches(training, classes.indices(training.labels), title="Reading", **_SHAPE)
-    pixels, labels = map(np.concatenate, zip(*read, strict=True))
-    model = train_cnn(pixels[labels >= 0], labels[labels >= 0], len(classes.names), settings, seed)
-    answers = [
-        (batch.labels, np.asarray(classify(model, to_signed(batch.pixels))))
-        for batch in batches(test, test_labels, title="Scoring", **_SHAPE)
-    ]
-    truth, guesses = np.concatenate(answers, axis=1)
-    result = {"private": False, **accuracies(truth, guesses), "cnn": vars(settings)}
+    result: dict[str, Any] = {"private": False, "features": None}
+    if isinstance(training, FeatureTable):
+        guess = probe_guesser(training, origin, classes, weights)
+        result["model"] = "a linear probe on synthetic features"
+    else:
+        if probe_images and (extractor := unused_extractor(synthetic, backbone, weights, size)):
+            with devices.above_the_boundary():
+                result["features"] = feature_scores(
+                    extractor, training, test, classes, size=size, images=probe_images, seed=seed
+                )
+        guess = train_from_scratch(training, classes, settings, size, seed)
+        result |= {"model": settings.description, "cnn": vars(settings)}
+    with devices.above_the_boundary():
+        guesses = guess(test, truth)
+    truth = np.where(guesses >= 0, truth, -1)
+    result |= accuracies(truth, guesses)
+    result["class_accuracy"] = {
+        classes.names[c]: share for c, share in _recalls(truth, guesses).items()
+    }
     if out is not None:
         storage.write_bytes(out, storage.json_bytes(result))
+        write_scores_page(pathlib.Path(out), result)
     return result
+
+
+def open_synthetic(
+    synthetic: Data, skip_unreadable: bool = False
+) -> tuple[ImageSource | FeatureTable, Origin | None]:
+    origin = (
+        read_origin(pathlib.Path(synthetic)) if isinstance(synthetic, str | os.PathLike) else None
+    )
+    table = open_features(synthetic) if origin else None
+    return table or open_images(synthetic, skip_unreadable=skip_unreadable), origin
+
+
+def probe_guesser(
+    table: FeatureTable, origin: Origin | None, classes: Classes, weights: storage.PathLike | None
+) -> Guesser:
+    assert origin is not None
+    backbone = reload_backbone(origin.backbone, weights)
+    probe = linear_probe(table.features, classes.indices(table.labels))
+
+    def guess(source: ImageSource, labels: np.ndarray) -> np.ndarray:
+        shape = {"size": origin.size, "channels": origin.channels, "batch_size": 256}
+        guesses = [
+            np.where(read >= 0, probe(pooled_features(backbone, pixels)), -1)
+            for pixels, read in batches(source, labels, title="Scoring", **shape)
+        ]
+        return np.concatenate(guesses)[: len(labels)]
+
+    return guess
 
 
 def accuracies(truth: np.ndarray, guesses: np.ndarray) -> dict[str, float]:
     """Leaves out the rows whose truth is −1."""
-    right, truth = (truth == guesses)[truth >= 0], truth[truth >= 0]
-    recalls = [right[truth == label].mean() for label in np.unique(truth)]
-    return {"accuracy": float(right.mean()), "balanced_accuracy": float(np.mean(recalls))}
+    return {
+        "accuracy": float((truth == guesses)[truth >= 0].mean()),
+        "balanced_accuracy": float(np.mean(list(_recalls(truth, guesses).values()))),
+    }
+
+
+def _recalls(truth: np.ndarray, guesses: np.ndarray) -> dict[int, float]:
+    return {c: float(np.mean(guesses[truth == c] == c)) for c in np.unique(truth[truth >= 0])}
 
 
 def _test_labels(classes: Classes, labels: Sequence[str | None]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What fitting and sampling need from a generator."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -9,8 +9,12 @@ from jaxtyping import Array, Float
 from vpntk_jax.layers import Maps
 
 
+@runtime_checkable
 class Generator(Protocol):
-    """A frozen pytree that maps latents to RGB images in [−1, 1]."""
+    """A frozen pytree, such as an NNX module, that maps latents to RGB images in [−1, 1].
+
+    Its latents are about standard normal. docs/generators.md has an example.
+    """
 
     @property
     def size(self) -> int:

@@ -1,16 +1,84 @@
-"""The built-in generators, by the name that a prompts file records."""
+"""From what a user names as a generator to the generator itself."""
 
-from collections.abc import Callable
+import hashlib
+import importlib.resources
+import os
+import pathlib
 
-from vpntk_jax.errors import require_choice
-from vpntk_jax.generators.base import Generator
-from vpntk_jax.generators.plain32 import Plain32
+import jax
+import numpy as np
+import safetensors.numpy
+
+from vpntk_jax.backbones.checkpoint import Checkpoint
+from vpntk_jax.errors import InputError
+from vpntk_jax.generators import icgan_files, instance64, plain32
+from vpntk_jax.generators.base import Generator, zero_prompts
+from vpntk_jax.generators.resized import Resized
+
+GeneratorSpec = str | os.PathLike[str] | Generator
 
 # Stored prompts suit one set of weights only, so new weights need a new name.
-GENERATORS: dict[str, Callable[[], Generator]] = {"plain32": Plain32}
-DEFAULT_GENERATOR = "plain32"
+BUILT_IN = {"plain32": plain32.from_checkpoint, "instance64": instance64.from_checkpoint}
+WEIGHTS_FILE = "generator.safetensors"
+OWN = "a user's own"
+
+_ICGAN, _POOL = "icgan:", "pool:"
 
 
-def load_generator(name: str = DEFAULT_GENERATOR) -> Generator:
-    require_choice("generator", name, GENERATORS)
-    return GENERATORS[name]()
+def default_generator(size: int) -> str:
+    return "plain32" if size == 32 else "instance64"
+
+
+def name_of(spec: GeneratorSpec) -> str:
+    return os.fspath(spec) if isinstance(spec, str | os.PathLike) else OWN
+
+
+def pool_of(spec: GeneratorSpec | None) -> str | None:
+    """The source of images, if `spec` names a pool."""
+    return spec.removeprefix(_POOL) if isinstance(spec, str) and spec.startswith(_POOL) else None
+
+
+def load_generator(spec: GeneratorSpec, size: int | None = None) -> Generator:
+    """At `size`, or else at its own."""
+    generator = _named(os.fspath(spec)) if isinstance(spec, str | os.PathLike) else _checked(spec)
+    return generator if size in (None, generator.size) else Resized(generator, size)
+
+
+def digest_of(generator: Generator) -> str:
+    """Tells other weights apart. It is coarse, as folded weights round differently by machine."""
+    sizes = [np.mean(np.abs(leaf), dtype=np.float64) for leaf in jax.tree.leaves(generator)]
+    return hashlib.sha256(np.array(sizes, np.float16).tobytes()).hexdigest()
+
+
+def _named(name: str) -> Generator:
+    if name in BUILT_IN:
+        file = importlib.resources.files(__package__) / "weights" / f"{name}.safetensors"
+        return BUILT_IN[name](Checkpoint(safetensors.numpy.load(file.read_bytes()), name))
+    if name.startswith(_ICGAN):
+        return icgan_files.load_icgan(pathlib.Path(name.removeprefix(_ICGAN)))
+    if name == OWN:
+        raise InputError("these prompts are for a user's own generator; pass it as `generator`")
+    path = pathlib.Path(name, WEIGHTS_FILE)
+    if not path.is_file():
+        raise InputError(
+            f"generator must be {', '.join(BUILT_IN)}, {_POOL}FOLDER, {_ICGAN}FOLDER or a folder "
+            f"with {WEIGHTS_FILE}, not {name!r}"
+        )
+    try:
+        checkpoint = Checkpoint(safetensors.numpy.load(path.read_bytes()), str(path))
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    return BUILT_IN["instance64" if "conditions" in checkpoint else "plain32"](checkpoint)
+
+
+def _checked(generator: Generator) -> Generator:
+    if not isinstance(generator, Generator) or jax.tree_util.all_leaves([generator]):
+        raise InputError(
+            "a generator must be a pytree, such as an NNX module, with size, latent_size, "
+            "conditions, prompt_sites and __call__"
+        )
+    latents = np.zeros((2, generator.latent_size), np.float32)
+    shape = jax.eval_shape(lambda: generator(latents, zero_prompts(generator))).shape  # type: ignore[arg-type]
+    if shape != (2, generator.size, generator.size, 3):
+        raise InputError(f"for 2 latents, a generator of size {generator.size} gave shape {shape}")
+    return generator

@@ -1,43 +1,42 @@
-"""The built-in unconditional 32 px generator. Its model card is weights/plain32.md."""
+"""The built-in unconditional 32 px generator. Its model card is weights/README.md."""
 
-import importlib.resources
 import itertools
 from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors.numpy
 from flax import nnx
 from jaxtyping import Array, Float
 
 from vpntk_jax.backbones.checkpoint import Checkpoint
+from vpntk_jax.generators import sites
 from vpntk_jax.layers import Maps, convolve, convolve_padded
 
 # The side and the channels of the map that enters each activation.
 _LAYERS = ((4, 256), (8, 128), (8, 128), (16, 64), (16, 64), (32, 32), (32, 32))
-_LAYERS_WITH_MAPS = 3
-# Prompts are scaled so that one step size suits them all.
-_PROMPT_SCALE, _INPUT_PATH_SCALE, _OUTPUT_PATH_SCALE = 0.3, 1 / 11.3, 1 / 17
+
+
+def tensor_shapes() -> dict[str, tuple[int, ...]]:
+    shapes = {"stem.kernel": (128, 4096), "stem.bias": (256,), "rgb.kernel": (3, 3, 32, 3)}
+    for i, ((_, inputs), (_, outputs)) in enumerate(itertools.pairwise(_LAYERS)):
+        shapes |= {f"convs.{i}.kernel": (3, 3, inputs, outputs), f"convs.{i}.bias": (outputs,)}
+    return shapes
+
+
+def from_checkpoint(checkpoint: Checkpoint) -> "Plain32":
+    weights = {name: checkpoint.take(name, *shape) for name, shape in tensor_shapes().items()}
+    checkpoint.finish()
+    return Plain32(jax.tree.map(jnp.asarray, weights))
 
 
 class Plain32(nnx.Module):
     size = 32
     latent_size = 128
 
-    def __init__(self) -> None:
-        file = importlib.resources.files(__package__) / "weights" / "plain32.safetensors"
-        checkpoint = Checkpoint(safetensors.numpy.load(file.read_bytes()), str(file))
-        self.stem = nnx.Param(jnp.asarray(checkpoint.take("stem.kernel", 128, 4096)))
-        kernels, biases = [], [checkpoint.take("stem.bias", 256)]
-        for i, ((_, inputs), (_, outputs)) in enumerate(itertools.pairwise(_LAYERS)):
-            kernel = checkpoint.take(f"convs.{i}.kernel", 3, 3, inputs, outputs)
-            kernels.append(_fold_doubling(kernel) if i % 2 == 0 else kernel)
-            biases.append(checkpoint.take(f"convs.{i}.bias", outputs))
-        self.kernels = nnx.List(nnx.Param(jnp.asarray(kernel)) for kernel in kernels)
-        self.biases = nnx.List(nnx.Param(jnp.asarray(bias)) for bias in biases)
-        self.rgb = nnx.Param(jnp.asarray(checkpoint.take("rgb.kernel", 3, 3, 32, 3)))
-        checkpoint.finish()
+    def __init__(self, weights: Mapping[str, Array]):
+        doubling = [f"convs.{i}.kernel" for i in (0, 2, 4)]
+        self.weights = nnx.data({**weights, **{k: _fold_doubling(weights[k]) for k in doubling}})
 
     @property
     def conditions(self) -> Float[Array, "0 0"]:
@@ -45,38 +44,31 @@ class Plain32(nnx.Module):
 
     @property
     def prompt_sites(self) -> Mapping[str, tuple[int, ...]]:
-        sites = {"input_path": self.stem.shape, "output_path": self.rgb.shape}
-        for i, (side, channels) in enumerate(_LAYERS):
-            sites |= {f"{i}.mix": (channels,) * 2, f"{i}.gain": (channels,)}
-            sites[f"{i}.bias"] = (channels,)
-            if i < _LAYERS_WITH_MAPS:
-                sites[f"{i}.map"] = (side, side, channels)
-        return sites
+        paths = {"input_path": (self.latent_size, 4096), "output_path": (3, 3, 32, 3)}
+        return paths | sites.layer_sites(_LAYERS)
 
     def __call__(self, latents: Float[Array, "batch latent"], prompts: Mapping[str, Array]) -> Maps:
-        stem = self.stem[...] + _INPUT_PATH_SCALE * prompts["input_path"]
-        maps = self._activate(0, (latents @ stem).reshape(-1, 4, 4, 256), prompts)
-        for i, kernel in enumerate(self.kernels):
-            layer = _double_and_convolve if i % 2 == 0 else convolve
-            maps = self._activate(i + 1, layer(maps, kernel[...]), prompts)
-        rgb = self.rgb[...] + _OUTPUT_PATH_SCALE * prompts["output_path"]
+        weights = self.weights
+        stem = weights["stem.kernel"] + sites.INPUT_PATH_SCALE * prompts["input_path"]
+        maps = (latents @ stem).reshape(-1, 4, 4, 256)
+        maps = _activate(sites.prompted(maps, prompts, 0, weights["stem.bias"]))
+        for i in range(len(_LAYERS) - 1):
+            maps = (convolve if i % 2 else _double_and_convolve)(maps, weights[f"convs.{i}.kernel"])
+            maps = _activate(sites.prompted(maps, prompts, i + 1, weights[f"convs.{i}.bias"]))
+        rgb = weights["rgb.kernel"] + sites.OUTPUT_PATH_SCALE * prompts["output_path"]
         return jnp.tanh(convolve(maps, rgb))
 
-    def _activate(self, layer: int, maps: Maps, prompts: Mapping[str, Array]) -> Maps:
-        channels = maps.shape[-1]
-        mix = jnp.eye(channels) + prompts[f"{layer}.mix"] / channels**0.5
-        mix *= 1 + _PROMPT_SCALE * prompts[f"{layer}.gain"]
-        bias = self.biases[layer][...] @ mix + _PROMPT_SCALE * prompts[f"{layer}.bias"]
-        if layer < _LAYERS_WITH_MAPS:
-            bias += _PROMPT_SCALE * prompts[f"{layer}.map"]
-        maps = jax.nn.leaky_relu(maps @ mix + bias, 0.2)
-        return maps * jax.lax.rsqrt(2 * (jnp.mean(maps**2, axis=-1, keepdims=True) + 1e-6))
+
+def _activate(maps: Maps) -> Maps:
+    maps = jax.nn.leaky_relu(maps, 0.2)
+    return maps * jax.lax.rsqrt(2 * (jnp.mean(maps**2, axis=-1, keepdims=True) + 1e-6))
 
 
-def _fold_doubling(kernel: np.ndarray) -> np.ndarray:
+@jax.jit
+def _fold_doubling(kernel: Array) -> Array:
     """Repeating pixels, then a 3×3 convolution, equals four 2×2 ones at 4/9 of the cost."""
-    taps = np.array([[[1, 0, 0], [0, 1, 1]], [[1, 1, 0], [0, 0, 1]]], np.float32)
-    folded = np.einsum("pay,qbx,yxio->abipqo", taps, taps, kernel, optimize=True)
+    taps = np.array([[[1, 0, 0], [0, 1, 1]], [[1, 1, 0], [0, 0, 1]]], kernel.dtype)
+    folded = jnp.einsum("pay,qbx,yxio->abipqo", taps, taps, kernel, precision="highest")
     return folded.reshape(2, 2, kernel.shape[2], -1)
 
 

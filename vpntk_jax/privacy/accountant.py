@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from vpntk_jax.privacy.budget import Budget
+from vpntk_jax import devices
+from vpntk_jax.privacy.budget import NEIGHBOURS, Budget
 from vpntk_jax.privacy.noise import NoiseSource
 
 # Relative allowance for floating-point rounding in the clipped sums (docs/privacy.md).
@@ -37,14 +38,22 @@ class GaussianMechanism:
         self._uses_left = spend.count
 
     def __call__(self, total: np.ndarray) -> np.ndarray:
-        """Rounds to the grid and adds integer noise, so no low bit of `total` shows through."""
+        """Rounds to the grid and adds integer noise, so no low bit of `total` shows through.
+
+        With several hosts, each passes its own part of the sum, and all get the leader's answer.
+        """
         if self._uses_left == 0:
             raise RuntimeError(f"{self.spend.name} was paid for {self.spend.count} times only")
         if total.size != self._size or not np.isfinite(total).all():
             raise RuntimeError(f"{self.spend.name} needs a clipped sum of {self._size} values")
         self._uses_left -= 1
+        total = devices.from_every_host(np.asarray(total, np.float64)).sum(axis=0)
+        noised = self._noised(total) if devices.is_leader() else np.zeros_like(total)
+        return devices.from_every_host(noised)[0]
+
+    def _noised(self, total: np.ndarray) -> np.ndarray:
         step = self.spend.noise_stddev / _GRID_STEPS
-        steps = np.rint(np.asarray(total, np.float64) / step).clip(-_LARGEST_STEP, _LARGEST_STEP)
+        steps = np.rint(total / step).clip(-_LARGEST_STEP, _LARGEST_STEP)
         noise = self._noise.discrete_gaussian(_GRID_STEPS, total.size).reshape(total.shape)
         return (steps.astype(np.int64) + noise) * step
 
@@ -58,6 +67,15 @@ class Accountant:
         self.budget = budget
         self.spends: tuple[Spend, ...] = ()
         self._noise = noise or NoiseSource()
+        self._parent: tuple[Accountant, str] | None = None
+
+    def part(self, name: str, share: float) -> "Accountant":
+        """An accountant for `share` of this budget, whose spends are charged here as NAME/..."""
+        part = Accountant(
+            dataclasses.replace(self.budget, rho=share * self.budget.rho), self._noise
+        )
+        part._parent = (self, name)
+        return part
 
     @property
     def private(self) -> bool:
@@ -68,26 +86,38 @@ class Accountant:
         return 1 - math.fsum(spend.rho for spend in self.spends) / self.budget.rho
 
     def noise_multiplier(self, share: float, count: int = 1) -> float:
-        """Noise over sensitivity, for `count` Gaussians that cost `share` of the budget."""
-        return math.sqrt(count / (2 * share * self.budget.rho))
+        """Noise over the clip, for `count` Gaussians that cost `share` of the budget."""
+        return NEIGHBOURS[self.budget.neighbours] * math.sqrt(count / (2 * share * self.budget.rho))
 
     def gaussian(
         self, name: str, *, share: float, clip: float, size: int, count: int = 1
     ) -> GaussianMechanism:
-        """Pays `share` of ρ for `count` sums to which one image adds at most `clip` in L2 norm."""
-        if not 0 < share <= self.share_left + 1e-12:
-            raise RuntimeError(f"{name} asks for {share} of the budget; {self.share_left} is left")
-        multiplier = self.noise_multiplier(share, count)
+        """Pays `share` of ρ for `count` sums to which one unit adds at most `clip` in L2 norm."""
+        self._require_left(name, share)
+        clips = NEIGHBOURS[self.budget.neighbours]
+        multiplier = self.noise_multiplier(share, count) / clips
         # Rounding to the grid moves neighbours apart by up to one step in each coordinate.
         grid_share = multiplier * math.sqrt(size) / _GRID_STEPS
         if not (0 < clip < math.inf and grid_share < 0.5):
             raise RuntimeError(f"{name} cannot be calibrated: clip {clip}, noise {multiplier}")
-        sensitivity = float(clip) * (1 + ROUNDING_MARGIN) / (1 - grid_share)
+        sensitivity = clips * float(clip) * (1 + ROUNDING_MARGIN) / (1 - grid_share)
         spend = Spend(
             name=name,
             sensitivity=sensitivity,
             noise_stddev=sensitivity * multiplier,
             count=int(count),
         )
+        return GaussianMechanism(self._charge(spend), float(clip), size, self._noise)
+
+    def _charge(self, spend: Spend) -> Spend:
+        """Returns the spend under its full name."""
+        self._require_left(spend.name, spend.rho / self.budget.rho)
+        if self._parent:
+            parent, prefix = self._parent
+            spend = parent._charge(dataclasses.replace(spend, name=f"{prefix}/{spend.name}"))
         self.spends += (spend,)
-        return GaussianMechanism(spend, float(clip), size, self._noise)
+        return spend
+
+    def _require_left(self, name: str, share: float) -> None:
+        if not 0 < share <= self.share_left + 1e-12:
+            raise RuntimeError(f"{name} asks for {share} of the budget; {self.share_left} is left")

@@ -11,9 +11,12 @@ import numbers
 import dp_accounting
 import numpy as np
 
-from vpntk_jax.errors import InputError, require_positive
+from vpntk_jax.errors import InputError, require_choice, require_positive
 
 DEFAULT_DELTA = 1e-5
+UNITS = ("image", "person")
+# By how many clips a sum can differ between neighbours.
+NEIGHBOURS = {"add_remove": 1, "replace_one": 2}
 
 # dp-accounting's root finding is checked, in the tests, across these ranges.
 _EPSILONS = (1e-3, 1e3)
@@ -31,10 +34,17 @@ class Budget:
     epsilon: float
     delta: float
     rho: float
+    neighbours: str = "add_remove"
+    unit: str = "image"
 
 
 def make_budget(
-    *, epsilon: float | None = None, rho: float | None = None, delta: float = DEFAULT_DELTA
+    *,
+    epsilon: float | None = None,
+    rho: float | None = None,
+    delta: float = DEFAULT_DELTA,
+    neighbours: str = "add_remove",
+    unit: str = "image",
 ) -> Budget:
     """The budget with the given ε or ρ.
 
@@ -44,17 +54,20 @@ def make_budget(
     # dp-accounting answers nonsense with numbers: it reports a NaN σ as ε = 0.
     if not (isinstance(delta, numbers.Real) and _SMALLEST_DELTA <= delta < 1):
         raise InputError(f"delta must lie in (0, 1), and be {_SMALLEST_DELTA} or more, not {delta}")
+    require_choice("neighbours", neighbours, NEIGHBOURS)
+    require_choice("unit", unit, UNITS)
     delta = float(delta)
     if epsilon is not None and rho is None:
         epsilon = _checked("epsilon", epsilon, _EPSILONS)
         with np.errstate(divide="ignore"):  # Its search passes through log(0) at small ε.
             exact = float(dp_accounting.get_sigma_gaussian(epsilon, delta))
-        noise_multiplier = exact * (1 + _SLACK)
-        return Budget(epsilon=epsilon, delta=delta, rho=0.5 / noise_multiplier**2)
-    if rho is not None and epsilon is None:
+        rho = 0.5 / (exact * (1 + _SLACK)) ** 2
+    elif rho is not None and epsilon is None:
         rho = _checked("rho", rho, _RHOS)
-        return Budget(epsilon=epsilon_of(rho * (1 + 2 * _SLACK), delta), delta=delta, rho=rho)
-    raise InputError("give either epsilon or rho, and not both")
+        epsilon = epsilon_of(rho * (1 + 2 * _SLACK), delta)
+    else:
+        raise InputError("give either epsilon or rho, and not both")
+    return Budget(epsilon=epsilon, delta=delta, rho=rho, neighbours=neighbours, unit=unit)
 
 
 def epsilon_of(rho: float, delta: float) -> float:

@@ -2,17 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.clipping import Factors, bounded, total
 
-# Each example's class, or −1 for one that adds nothing, and its contribution to every query.
-Chunk = tuple[Int[np.ndarray, "batch"], Mapping[str, Factors]]
+
+class Chunk(NamedTuple):
+    labels: Int[np.ndarray, "batch"]  # −1 for an example that adds nothing.
+    contributions: Mapping[str, Factors]  # To every query.
+    weights: Float[np.ndarray, "batch"]  # From `unit_weights`; applied after the clip.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,17 +46,28 @@ def noised_sums(
     An example adds to one class only, so adding or removing it moves a query's sums by at most
     its clip in L2 norm. That needs each contribution to depend on no other example.
     """
+    return reserve_sums(accountant, queries)(chunks)
+
+
+def reserve_sums(
+    accountant: Accountant, queries: Mapping[str, Query]
+) -> Callable[[Iterable[Chunk]], dict[str, Noised]]:
+    """Pays now for one later call that does what `noised_sums` does."""
     mechanisms = {
         name: accountant.gaussian(
             name, share=query.share, clip=query.clip, size=math.prod(query.output_shape)
         )
         for name, query in queries.items()
     }
-    sums = clipped_sums(queries, chunks)
-    return {
-        name: Noised(mechanism(sums.pop(name)), mechanism.spend.noise_stddev)
-        for name, mechanism in mechanisms.items()
-    }
+
+    def answer(chunks: Iterable[Chunk]) -> dict[str, Noised]:
+        sums = clipped_sums(queries, chunks)
+        return {
+            name: Noised(mechanism(sums.pop(name)), mechanism.spend.noise_stddev)
+            for name, mechanism in mechanisms.items()
+        }
+
+    return answer
 
 
 def clipped_sums(queries: Mapping[str, Query], chunks: Iterable[Chunk]) -> dict[str, np.ndarray]:
@@ -63,7 +77,8 @@ def clipped_sums(queries: Mapping[str, Query], chunks: Iterable[Chunk]) -> dict[
     errors, added over those chunks, would outgrow any fixed margin.
     """
     sums = {name: np.zeros(query.output_shape) for name, query in queries.items()}
-    for labels, contributions in chunks:
+    for labels, contributions, weights in chunks:
+        weights = np.nan_to_num(weights).clip(0, 1)[:, None, None]
         for name, query in queries.items():
             left, right = map(np.asarray, contributions[name])
             groups = labels if query.classes is not None else np.minimum(labels, 0)
@@ -72,5 +87,6 @@ def clipped_sums(queries: Mapping[str, Query], chunks: Iterable[Chunk]) -> dict[
                 rows = groups == group
                 factors = Factors(left[rows].astype(np.float64), right[rows].astype(np.float64))
                 clipped = bounded(factors, query.clip, fill=query.fill)
-                by_group[group] += total(clipped).reshape(query.shape)
+                weighted = Factors(clipped.left * weights[rows], clipped.right)
+                by_group[group] += total(weighted).reshape(query.shape)
     return sums

@@ -1,7 +1,6 @@
 """Fits prompts to a release, as a pure `init` and `step`. Nothing here sees private data."""
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
@@ -9,14 +8,17 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax.embedding.embedder import Embedder, embed
+from vpntk_jax import devices
+from vpntk_jax.embedding.embedder import Embedder, embed, embed_views
 from vpntk_jax.embedding.views import MAX_SHIFT
 from vpntk_jax.generators.base import Generator
+from vpntk_jax.methods import POOLED_VIEW
 from vpntk_jax.synthesis.loss import Target, embedding_loss
-from vpntk_jax.synthesis.prompts import Prompts, draw_latents, initial_prompts, render
+from vpntk_jax.synthesis.prompts import Prompts, draw_latents, render
 
 _WARM_UP_STEPS = 20
 _REPULSION_RAMP = 60
+_LATENT_PENALTY = 1.0  # Keeps latents where the generator was trained.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,7 +28,11 @@ class FitSettings:
     images_per_step: int
     latent_step_size: float
     shared_step_size: float
-    latent_penalty: float = 1.0  # Keeps latents where the generator was trained.
+    site: str = "layers"
+    mapping: str = "learned"
+    loss: str = "mmd"
+    kappa: float = 1.0  # A prompt p has the effect κ p.
+    alpha: float = 0.0  # The weight of ‖p‖².
     ntk: str = "fast"
     seed: int = 0
 
@@ -37,66 +43,78 @@ class Problem(NamedTuple):
     generator: Generator
     embedder: Embedder
     targets: dict[str, Target]
-
-    @property
-    def class_count(self) -> int:
-        return len(next(iter(self.targets.values())).means)
+    start: Prompts
+    # Feature prompts change no image, so the images' features are computed once.
+    features: Float[Array, "class image feature"] | None = None
 
 
 class FitState(NamedTuple):
     step: Int[Array, ""]
-    prompts: Prompts
+    prompts: Prompts  # The part that is trained, with κ applied.
     optimiser: optax.OptState
     losses: Float[Array, "step"]
 
 
-@functools.partial(jax.jit, static_argnames="settings")
+@jax.jit(static_argnames="settings")
 def init(problem: Problem, settings: FitSettings) -> FitState:
-    prompts = initial_prompts(_keys(settings)[0], problem.generator, problem.class_count)
-    state = _optimiser(settings).init(prompts)  # type: ignore[arg-type]
+    prompts = jax.tree.map(jnp.copy, problem.start.at(settings.site))
+    state = _optimiser(settings).init(prompts)
     return FitState(jnp.zeros((), jnp.int32), prompts, state, jnp.zeros(settings.steps))
 
 
-@functools.partial(jax.jit, static_argnames=("settings", "channels"))
+@jax.jit(static_argnames=("settings", "channels"), donate_argnames="state")
 def step(problem: Problem, state: FitState, settings: FitSettings, channels: int) -> FitState:
     """One update. Its randomness follows from the step's number, so a resumed fit is the same."""
-    key = jax.random.fold_in(_keys(settings)[1], state.step)
+    key = jax.random.fold_in(jax.random.key(settings.seed), state.step)
     # Far from the data its pull is weak, and images that repel each other at once never arrive.
     repulsion = jnp.minimum(state.step / min(_REPULSION_RAMP, settings.steps / 3), 1) ** 2
-    loss, gradients = jax.value_and_grad(_loss)(
+    value, gradients = jax.value_and_grad(loss)(
         state.prompts, problem, key, repulsion, settings, channels
     )
     updates, optimiser = _optimiser(settings).update(gradients, state.optimiser)
     prompts = jax.tree.map(jnp.add, state.prompts, updates)
-    return FitState(state.step + 1, prompts, optimiser, state.losses.at[state.step].set(loss))
+    losses = state.losses.at[state.step].set(value)
+    return devices.on_every_device(FitState(state.step + 1, prompts, optimiser, losses))
 
 
-def _loss(
-    prompts: Prompts,
+def loss(
+    trained: Prompts,
     problem: Problem,
     key: Array,
     repulsion: Array,
     settings: FitSettings,
     channels: int,
 ) -> Float[Array, ""]:
-    class_key, latent_key, shift_key = jax.random.split(key, 3)
-    classes = jax.random.permutation(class_key, problem.class_count)[: settings.classes_per_step]
-    latents = draw_latents(latent_key, prompts, classes, settings.images_per_step // len(classes))
-    images = render(problem.generator, prompts, latents, channels)
-    shifts = jax.random.randint(shift_key, (len(images), 2), -MAX_SHIFT, MAX_SHIFT + 1)
-    gradients = embed(problem.embedder, images, shifts, settings.ntk)
-    penalty = jnp.mean((jnp.mean(latents**2, axis=1) - 1) ** 2)
-    return (
-        embedding_loss(gradients, problem.targets, classes, repulsion)
-        + settings.latent_penalty * penalty
-    )
+    prompts, class_count = problem.start.updated(trained), len(problem.start.latent["shift"])
+    class_key, draw_key, shift_key = jax.random.split(key, 3)
+    classes = jax.random.permutation(class_key, class_count)[: settings.classes_per_step]
+    per_class = settings.images_per_step // len(classes)
+    labels, penalty = classes.repeat(per_class), jnp.zeros(())
+    if problem.features is not None:
+        rows = jax.random.randint(draw_key, labels.shape, 0, problem.features.shape[1])
+        pooled = problem.features[labels, rows] + prompts.latent["feature"][labels]
+        gradients = embed_views(problem.embedder, {POOLED_VIEW: pooled[:, None]}, settings.ntk)
+    else:
+        latents = devices.split_everywhere(draw_latents(draw_key, prompts, classes, per_class))
+        images = render(problem.generator, prompts, latents, labels, channels)
+        shifts = jax.random.randint(shift_key, (len(images), 2), -MAX_SHIFT, MAX_SHIFT + 1)
+        gradients = embed(problem.embedder, images, shifts, settings.ntk)
+        if "modes" in trained.latent:
+            penalty = _LATENT_PENALTY * jnp.mean((jnp.mean(latents**2, axis=1) - 1) ** 2)
+    if settings.alpha:
+        moved = optax.tree.sub(trained, problem.start.at(settings.site))
+        square_norm = optax.tree.norm(moved, squared=True) / settings.kappa**2
+        penalty += settings.alpha * square_norm / class_count
+    return embedding_loss(gradients, problem.targets, classes, repulsion, settings.loss) + penalty
 
 
 def _optimiser(settings: FitSettings) -> optax.GradientTransformation:
     def adam(step_size: float) -> optax.GradientTransformation:
         def schedule(count: Array) -> Array:
             warm_up = jnp.minimum((count + 1) / _WARM_UP_STEPS, 1)
-            return step_size * warm_up * jnp.minimum(2 * (1 - count / settings.steps), 1)
+            decay = jnp.minimum(2 * (1 - count / settings.steps), 1)
+            # Adam ignores its gradients' scale, so steps of η on p are steps of κ η on κ p.
+            return settings.kappa * step_size * warm_up * decay
 
         return optax.adam(schedule, b1=0.9, b2=0.99)  # type: ignore[arg-type]
 
@@ -104,7 +122,3 @@ def _optimiser(settings: FitSettings) -> optax.GradientTransformation:
         {"latent": adam(settings.latent_step_size), "shared": adam(settings.shared_step_size)},
         Prompts("latent", "shared"),  # type: ignore[arg-type]
     )
-
-
-def _keys(settings: FitSettings) -> Array:
-    return jax.random.split(jax.random.key(settings.seed))

@@ -1,19 +1,23 @@
-"""Writes samples as images/CLASS/*.png, and a grid of the first few of each class."""
+"""Writes samples as images/CLASS/*.png, their labels.csv, and a grid of a few of each class."""
 
+import itertools
 import pathlib
 import re
 import shutil
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
-from vpntk_jax import storage
+from vpntk_jax import storage, tables
 from vpntk_jax.data.classes import folder_of_class
+from vpntk_jax.data.pictures import open_picture
+from vpntk_jax.embedding.synthetic_features import FEATURES_FILE, read_origin
 from vpntk_jax.errors import InputError
+from vpntk_jax.synthesis.sampling import Sample
 
 IMAGES_FOLDER = "images"
+LABELS_FILE = "labels.csv"
 GRID_FILE = "grid.png"
 
 _SAMPLE_NAME = re.compile(r"synthetic_\d+\.png")
@@ -21,36 +25,62 @@ _GRID_COLUMNS, _GRID_ROWS, _CELL, _GAP, _LABEL_WIDTH = 12, 100, 64, 2, 130
 
 
 def require_replaceable(out: pathlib.Path) -> None:
-    """Sampling replaces the images folder, which must then hold nothing of the user's own."""
-    images = out / IMAGES_FOLDER
-    for path in [images, *images.rglob("*")] if images.exists() else []:
-        if path.is_symlink() or not (
-            path.is_dir() or path.name == ".DS_Store" or _SAMPLE_NAME.fullmatch(path.name)
-        ):
-            raise InputError(f"sampling would replace {path}; move it or choose another --out")
+    """Sampling replaces what it wrote before, and nothing of the user's own."""
+    images, table, features = out / IMAGES_FOLDER, out / LABELS_FILE, out / FEATURES_FILE
+    foreign = [
+        path
+        for path in ([images, *images.rglob("*")] if images.exists() else [])
+        if path.is_symlink()
+        or not (path.is_dir() or path.name == ".DS_Store" or _SAMPLE_NAME.fullmatch(path.name))
+    ]
+    if table.exists() and not table.read_bytes().startswith(b"file,label,p_"):
+        foreign.append(table)
+    if features.exists() and read_origin(features) is None:
+        foreign.append(features)
+    if foreign:
+        raise InputError(f"sampling would replace {foreign[0]}; move it or choose another --out")
 
 
-def write_gallery(
-    out: pathlib.Path, classes: Sequence[str], samples: Iterable[tuple[int, np.ndarray]]
-) -> None:
-    draft, old = (out / f".{stage}.{IMAGES_FOLDER}" for stage in ("partial", "old"))
-    rows: list[list[Image.Image]] = [[] for _ in classes]
-    _remove(draft, old)
+def clear(out: pathlib.Path) -> None:
+    for name in (LABELS_FILE, GRID_FILE, FEATURES_FILE):
+        (out / name).unlink(missing_ok=True)
+    _remove(out / IMAGES_FOLDER)
+
+
+def write_gallery(out: pathlib.Path, classes: Sequence[str], samples: Iterable[Sample]) -> None:
+    draft, draft_table = (out / f".partial.{name}" for name in (IMAGES_FOLDER, LABELS_FILE))
+
+    def saved(number: int, sample: Sample) -> list[object]:
+        pixels, name = sample.pixels, classes[sample.label]
+        picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+        file = f"{folder_of_class(name)}/synthetic_{number:06}.png"
+        (draft / file).parent.mkdir(parents=True, exist_ok=True)
+        picture.save(draft / file)
+        return [
+            f"{IMAGES_FOLDER}/{file}",
+            name,
+            *(round(p, 5) for p in sample.probabilities.tolist()),
+        ]
+
+    _remove(draft)
     try:
-        for number, (label, pixels) in enumerate(samples):
-            picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-            folder = draft / folder_of_class(classes[label])
-            folder.mkdir(parents=True, exist_ok=True)
-            picture.save(folder / f"synthetic_{number:06}.png")
-            if len(rows[label]) < _GRID_COLUMNS:
-                rows[label].append(picture)
-        if (out / IMAGES_FOLDER).exists():
-            (out / IMAGES_FOLDER).rename(old)
+        header = ["file", "label", *(f"p_{name}" for name in classes)]
+        tables.write_csv(draft_table, header, itertools.starmap(saved, enumerate(samples)))
+        clear(out)
         draft.rename(out / IMAGES_FOLDER)
+        draft_table.rename(out / LABELS_FILE)
     finally:
-        _remove(draft, old)
+        _remove(draft)
+        draft_table.unlink(missing_ok=True)
     with storage.replacing(out / GRID_FILE) as path:
-        _grid(classes[:_GRID_ROWS], rows).save(path)
+        _grid(classes[:_GRID_ROWS], first_pictures(out, classes)).save(path)
+
+
+def first_pictures(out: pathlib.Path, classes: Sequence[str]) -> list[list[Image.Image]]:
+    """A few samples of each class, for at most as many classes as a grid shows."""
+    folders = [out / IMAGES_FOLDER / folder_of_class(name) for name in classes[:_GRID_ROWS]]
+    shown = [list(map(open_picture, sorted(f.glob("*.png"))[:_GRID_COLUMNS])) for f in folders]
+    return shown + [[]] * (len(classes) - len(shown))
 
 
 def _grid(classes: Sequence[str], rows: Sequence[Sequence[Image.Image]]) -> Image.Image:
@@ -67,6 +97,9 @@ def _grid(classes: Sequence[str], rows: Sequence[Sequence[Image.Image]]) -> Imag
     return grid
 
 
-def _remove(*folders: pathlib.Path) -> None:
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+def _remove(folder: pathlib.Path) -> None:
+    """Renames it first, so that an interrupted removal leaves no part under the old name."""
+    old = folder.with_name(f".old.{IMAGES_FOLDER}")
+    shutil.rmtree(old, ignore_errors=True)
+    if folder.exists():
+        shutil.rmtree(folder.rename(old))

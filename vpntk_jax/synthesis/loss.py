@@ -10,9 +10,11 @@ from jaxtyping import Array, Float, Int
 
 from vpntk_jax.embedding.release import Release
 from vpntk_jax.privacy.clipping import Factors, bounded, total
+from vpntk_jax.privacy.report import smallest_useful_class
 
-# A class with fewer images than this many noise standard deviations is mostly noise.
-_SMALLEST_CLASS = 5.0
+# The weights of the squared MMD and of the cosine distance.
+LOSSES = {"mmd": (1, 0), "cosine": (0, 1), "mixed": (1, 1)}
+
 # Mean embeddings have an energy of at most 1; below this the estimate is not believed.
 _SMALLEST_ENERGY = 1e-3
 
@@ -22,14 +24,10 @@ class Target(NamedTuple):
     energy: Float[Array, ""]  # The mean square norm that the class means would have without noise.
 
 
-def smallest_useful_class(release: Release) -> float:
-    return _SMALLEST_CLASS * max(release.noise_stddev(view) for view in release.sums)
-
-
 def targets_of(release: Release) -> dict[str, Target]:
     """Class means by view. A class that is too small is topped up with the average of all."""
     counts = np.maximum(release.counts, 0)
-    sizes = np.maximum(counts, smallest_useful_class(release))
+    sizes = np.maximum(counts, smallest_useful_class(release.privacy))
     top_up = ((sizes - counts) / max(counts.sum(), sizes.min())).astype(np.float32)
     targets = {}
     for view, sums in release.sums.items():
@@ -54,10 +52,12 @@ def embedding_loss(
     targets: Mapping[str, Target],
     classes: Int[Array, "class"],
     repulsion: Array | float = 1.0,
+    kind: str = "mmd",
 ) -> Float[Array, ""]:
-    """The squared MMD between class means over the target's energy, averaged over views.
+    """The squared MMD between class means over the target's energy, one minus their cosine, or
+    the sum of both; averaged over classes and views.
 
-    `gradients` holds equally many images of each of `classes`, class by class. The estimate is
+    `gradients` holds equally many images of each of `classes`, class by class. The MMD is
     unbiased: the plain distance between batch means would reward a loss of diversity.
     `repulsion` scales the gradient that drives synthetic images apart, and not the value.
     """
@@ -69,6 +69,11 @@ def embedding_loss(
         sums = total(bounded(Factors(left, right), 1.0, fill=True)).reshape(wanted.shape)
         pairs = (jnp.sum(sums**2) / len(classes) - batch) / (batch * (batch - 1))
         pairs = repulsion * pairs + (1 - repulsion) * jax.lax.stop_gradient(pairs)
-        cross = jnp.sum(sums * wanted) / (len(classes) * batch)
-        losses.append(1 + (pairs - 2 * cross) / target.energy)
+        products = jnp.sum(sums * wanted, axis=(1, 2))
+        mmd = 1 + (pairs - 2 * products.mean() / batch) / target.energy
+        losses.append(LOSSES[kind][0] * mmd)
+        if LOSSES[kind][1]:
+            # With the target's length less its noise, which would otherwise weaken this term.
+            lengths = jnp.sqrt(jnp.sum(sums**2, axis=(1, 2)) * target.energy)
+            losses[-1] += 1 - jnp.mean(products / lengths)
     return jnp.mean(jnp.stack(losses))

@@ -1,95 +1,68 @@
-"""The prompts, which are the only trained parameters, and their file.
+"""The prompts, which are the only trained parameters, and how they become images.
 
-The class enters through the latent alone. Per-class prompts near the pixels act as watermarks:
-a classifier then learns the mark and not the class.
+By default the class enters through the latent alone. Per-class prompts near the pixels act as
+watermarks: a classifier then learns the mark and not the class.
 """
 
-import dataclasses
-import functools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax import storage
-from vpntk_jax.generators.base import Generator, with_channels, zero_prompts
+from vpntk_jax.generators.base import Generator, with_channels
 from vpntk_jax.layers import Maps
-from vpntk_jax.privacy.report import PrivacyReport
 
-_MODES = 32
-_MODE_SPREAD = 0.5
 # Stored prompts assume these two.
-_NOISE_SCALE = 0.85
-_MIX_SCALE = 1 / 11
+NOISE_SCALE = 0.85
+MIX_SCALE = 1 / 11
+
+_LATENT = ("modes", "shift", "mix")
+# The per-class prompts that each site trains. Only "layers" trains the shared ones too.
+SITES = {"layers": _LATENT, "latent": _LATENT, "pixel": ("pixel",), "feature": ("feature",)}
 
 
 class Prompts(NamedTuple):
-    latent: dict[str, Array]  # Each class's modes, shift and mix.
+    latent: dict[str, Array]  # By class: modes, shift, mix, and any pixel or feature prompt.
     shared: dict[str, Array]  # By the generator's prompt sites; they carry the domain.
 
+    def at(self, site: str) -> "Prompts":
+        """The part that `site` trains."""
+        own = {name: self.latent[name] for name in SITES[site]}
+        return Prompts(own, self.shared if site == "layers" else {})
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class FittedPrompts:
-    """All that sampling needs."""
-
-    prompts: Prompts
-    generator: str
-    classes: tuple[str, ...]
-    channels: int
-    quality: str
-    privacy: PrivacyReport
-    fit: Mapping[str, Any]  # The fit's settings, and the checksum of its release.
-    losses: Float[Array, "step"]
-
-
-@functools.partial(jax.jit, static_argnames="classes")
-def initial_prompts(key: Array, generator: Generator, classes: int) -> Prompts:
-    size = generator.latent_size
-    latent = {
-        "modes": _MODE_SPREAD * jax.random.normal(key, (classes, _MODES, size)),
-        "shift": jnp.zeros((classes, size)),
-        "mix": jnp.zeros((classes, size, size)),
-    }
-    return Prompts(latent, zero_prompts(generator))
+    def updated(self, part: "Prompts") -> "Prompts":
+        return Prompts(self.latent | part.latent, self.shared | part.shared)
 
 
 def draw_latents(
     key: Array, prompts: Prompts, classes: Int[Array, "class"], per_class: int
 ) -> Float[Array, "class*per_class latent"]:
-    modes, shift, mix = (prompts.latent[name][classes] for name in ("modes", "shift", "mix"))
+    modes, shift, mix = (prompts.latent[name][classes] for name in _LATENT)
     noise_key, mode_key = jax.random.split(key)
     noise = jax.random.normal(noise_key, (len(classes), per_class, shift.shape[-1]))
     choices = jax.random.randint(mode_key, (len(classes), per_class), 0, modes.shape[1])
     chosen = jax.nn.one_hot(choices, modes.shape[1]) @ modes
-    latents = _NOISE_SCALE * noise + _MIX_SCALE * noise @ mix + shift[:, None] + chosen
+    latents = NOISE_SCALE * noise + MIX_SCALE * noise @ mix + shift[:, None] + chosen
     return latents.reshape(-1, latents.shape[-1])
 
 
-def render(generator: Generator, prompts: Prompts, latents: Array, channels: int) -> Maps:
-    return with_channels(generator(latents, prompts.shared), channels)
+def render(
+    generator: Generator,
+    prompts: Prompts,
+    latents: Array,
+    labels: Int[Array, "batch"],
+    channels: int,
+) -> Maps:
+    images = with_channels(generator(latents, prompts.shared), channels)
+    if "pixel" in prompts.latent:
+        return (images + prompts.latent["pixel"][labels]).clip(-1, 1)
+    return images
 
 
-_HEADER_FIELDS = ("generator", "classes", "channels", "quality", "privacy", "fit")
-
-
-def save_prompts(path: storage.PathLike, fitted: FittedPrompts) -> None:
-    arrays = (
-        storage.in_section("latent", fitted.prompts.latent)
-        | storage.in_section("shared", fitted.prompts.shared)
-        | {"losses": fitted.losses}
-    )
-    storage.save(path, "prompts", {name: getattr(fitted, name) for name in _HEADER_FIELDS}, arrays)
-
-
-def load_prompts(path: storage.PathLike) -> FittedPrompts:
-    stored = storage.load(path, "prompts")
-    fields = {name: stored.header[name] for name in _HEADER_FIELDS}
-    fields["classes"] = tuple(fields["classes"])
-    sections = [stored.section(name) for name in Prompts._fields]
-    return FittedPrompts(
-        prompts=Prompts(*jax.tree.map(jnp.asarray, sections)),
-        losses=jnp.asarray(stored.arrays["losses"]),
-        **fields,
-    )
+@jax.jit(static_argnames="channels")
+def draw_images(
+    generator: Generator, prompts: Prompts, key: Array, labels: Int[Array, "batch"], channels: int
+) -> Maps:
+    latents = draw_latents(key, prompts, jnp.asarray(labels), 1)
+    return render(generator, prompts, latents, labels, channels)

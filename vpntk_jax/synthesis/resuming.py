@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from vpntk_jax import storage
+from vpntk_jax import devices, storage
 from vpntk_jax.errors import InputError
 from vpntk_jax.progress import progress
 from vpntk_jax.synthesis import fitting
@@ -30,13 +30,14 @@ def run_fit(
 ) -> fitting.FitState:
     """Runs to the last step. A checkpoint counts only if it was saved with the same `identity`."""
     state = _resumed(fitting.init(problem, settings), checkpoint, identity)
+    problem, state = devices.on_every_device((problem, state))
     first, saved_at = int(state.step), time.monotonic()
     for _ in progress(range(first, settings.steps), "Fitting prompts", settings.steps, first):
         state = jax.block_until_ready(fitting.step(problem, state, settings, channels))
-        if time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
+        if devices.is_leader() and time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
             storage.save(checkpoint, "checkpoint", {"fit": identity}, _named_leaves(state))
             saved_at = time.monotonic()
-    return state
+    return jax.device_get(state)
 
 
 def _resumed(

@@ -1,52 +1,82 @@
-"""Draws images from a generator, with or without fitted prompts."""
+"""Draws labelled samples from fitted prompts."""
 
-import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, UInt8
+from jaxtyping import Float, Int, UInt8
 
+from vpntk_jax.backbones.base import Backbone
+from vpntk_jax.data.batches import batch_size_for, in_batches
 from vpntk_jax.data.pictures import to_pixels
+from vpntk_jax.embedding.labeller import Scorer
+from vpntk_jax.embedding.views import pooled_features
 from vpntk_jax.generators.base import Generator
-from vpntk_jax.layers import Maps
-from vpntk_jax.synthesis.prompts import (
-    FittedPrompts,
-    Prompts,
-    draw_latents,
-    initial_prompts,
-    render,
-)
+from vpntk_jax.synthesis.assignment import assign
+from vpntk_jax.synthesis.prompts import Prompts, draw_images
 
-_BATCH_SIZE = 64
-_PUBLIC_BATCHES = 8
+_CANDIDATES = 1.25  # For each sample that is kept.
+_OWN_CLASS_BONUS = 1.0  # In logits: what it says about an image that a class's prompts drew it.
+_PIXELS_A_ROUND = 2**22
 
 
-def class_samples(
-    generator: Generator, fitted: FittedPrompts, count: int, seed: int
-) -> Iterator[tuple[int, UInt8[np.ndarray, "size size channel"]]]:
-    """`count` pairs of class and image, class by class, as evenly spread as `count` allows."""
-    classes = len(fitted.classes)
-    for label in range(classes):
-        wanted = len(range(label, count, classes))
-        for start in range(0, wanted, _BATCH_SIZE):
-            key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), label), start)
-            images = _draw(generator, fitted.prompts, key, label, fitted.channels)
-            for pixels in to_pixels(np.asarray(images))[: wanted - start]:
-                yield label, pixels
+class Sample(NamedTuple):
+    label: int
+    pixels: UInt8[np.ndarray, "size size channel"]
+    probabilities: Float[np.ndarray, "class"]
 
 
-def public_samples(
-    generator: Generator, channels: int
+def draw_samples(
+    generator: Generator,
+    prompts: Prompts,
+    channels: int,
+    scorer: Scorer | None,
+    wanted: Int[np.ndarray, "class"],
+    seed: int,
+) -> Iterator[Sample]:
+    """`wanted` samples of each class. A `scorer` relabels them, and drops the most doubtful."""
+    classes, total = len(wanted), int(wanted.sum())
+    rounds = -(-total // max(_PIXELS_A_ROUND // generator.size**2, 16 * classes))
+    for number in range(rounds):
+        kept = (wanted + number) // rounds
+        drawn = np.ceil(kept * (_CANDIDATES if scorer else 1)).astype(int)
+        labels, key = (
+            np.arange(classes).repeat(drawn),
+            jax.random.fold_in(jax.random.key(seed), number),
+        )
+        pixels = draw_pixels(generator, prompts, channels, labels, key)
+        chances = own = np.eye(classes, dtype=np.float32)[labels]
+        if scorer:
+            scores = scorer(pixels)
+            labels, chances = assign(scores + _OWN_CLASS_BONUS * own, kept), np.exp(scores)
+        for row in np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0)):
+            yield Sample(int(labels[row]), pixels[row], chances[row])
+
+
+def draw_pixels(
+    generator: Generator, prompts: Prompts, channels: int, labels: np.ndarray, key: jax.Array
 ) -> UInt8[np.ndarray, "image size size channel"]:
-    """What a fit starts from: public images, from which a release takes its clips and priors."""
-    prompts_key, *keys = jax.random.split(jax.random.key(0), 1 + _PUBLIC_BATCHES)
-    prompts = initial_prompts(prompts_key, generator, 1)
-    return to_pixels(np.concatenate([_draw(generator, prompts, key, 0, channels) for key in keys]))
+    keys = iter(jax.random.split(key, len(labels)))
+
+    def pixels(batch: np.ndarray) -> np.ndarray:
+        return to_pixels(np.asarray(draw_images(generator, prompts, next(keys), batch, channels)))
+
+    return in_batches(pixels, labels, batch_size_for(max(generator.size, 64)))
 
 
-@functools.partial(jax.jit, static_argnames="channels")
-def _draw(generator: Generator, prompts: Prompts, key: Array, label: int, channels: int) -> Maps:
-    latents = draw_latents(key, prompts, jnp.array([label]), _BATCH_SIZE)
-    return render(generator, prompts, latents, channels)
+def draw_features(
+    generator: Generator,
+    prompts: Prompts,
+    channels: int,
+    backbone: Backbone,
+    labels: np.ndarray,
+    seed: int,
+) -> Float[np.ndarray, "image feature"]:
+    """The pooled features of drawn images, before any feature prompt."""
+    parts = np.array_split(labels, -(-len(labels) * generator.size**2 // _PIXELS_A_ROUND))
+    keys = jax.random.split(jax.random.key(seed), len(parts))
+    drawn = (
+        draw_pixels(generator, prompts, channels, *pair) for pair in zip(parts, keys, strict=True)
+    )
+    return np.concatenate([pooled_features(backbone, pixels) for pixels in drawn])

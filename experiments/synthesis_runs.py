@@ -1,0 +1,101 @@
+"""Whole synthesis runs on PUBLIC benchmark data. Each is kept, so a killed experiment goes on."""
+
+import json
+import pathlib
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from absl import flags
+
+import vpntk_jax
+from experiments import reporting
+from vpntk_jax import storage
+from vpntk_jax.data.batches import all_pixels
+from vpntk_jax.data.classes import choose_classes
+from vpntk_jax.data.sources import Data, open_images
+
+QUALITY = flags.DEFINE_string("quality", "fast", "Of the runs.")
+STEPS = flags.DEFINE_integer("steps", None, "Of each fit, to scale it down.")
+COUNT = flags.DEFINE_integer("count", None, "Samples of each run, to scale it down.")
+PROTOCOL = flags.DEFINE_string("protocol", "small", "Of the evaluation.")
+SCORING_STEPS = flags.DEFINE_integer("scoring_steps", None, "Of the evaluation, to scale it down.")
+PROBE_IMAGES = flags.DEFINE_integer("probe_images", 1000, "For the probe and the distances.")
+
+
+class Task(NamedTuple):
+    name: str
+    train: Data
+    test: Data
+    reading: Mapping[str, Any] = {}
+
+    def shrunk(self, name: str, size: int, per_class: int, imbalance: float = 1) -> "Task":
+        """With `per_class` random images of each class, and `imbalance` times fewer of half."""
+        source = open_images(self.train, **self.reading)
+        classes = choose_classes(source.labels)
+        labels, random = classes.indices(source.labels), np.random.default_rng(reporting.SEED.value)
+        rows = [
+            random.permutation(np.flatnonzero(labels == c))[
+                : round(per_class / imbalance ** (c % 2))
+            ]
+            for c in range(len(classes.names))
+        ]
+        chosen = np.sort(np.concatenate(rows))
+        pixels = all_pixels(source.subset(chosen), labels[chosen], size=size, channels=3).pixels
+        train = (pixels, np.array(classes.names)[labels[chosen]])
+        return self._replace(name=f"{self.name}, {name}", train=train)
+
+    @property
+    def train_reading(self) -> Mapping[str, Any]:
+        return {} if isinstance(self.train, tuple) else self.reading
+
+
+def scored_run(task: Task, releasing: Mapping[str, Any], **fitting: Any) -> dict[str, Any]:
+    """Runs with the same `releasing` share one release. Its `repeat` only tells releases apart."""
+    released = _folder(task.name, {"quality": QUALITY.value, **releasing})
+    fitting = {"steps": STEPS.value, **fitting}
+    run = released.with_name(
+        released.name + "," + _folder("fit", {**fitting, "count": COUNT.value}).name
+    )
+
+    def samples() -> Data:
+        options = {name: value for name, value in releasing.items() if name != "repeat"}
+        vpntk_jax.release(
+            task.train, out=released, quality=QUALITY.value, **options, **task.train_reading
+        )
+        vpntk_jax.fit(released, out=run, **fitting)
+        return vpntk_jax.sample(run, out=run, count=COUNT.value)
+
+    return _scores(task, run, samples, min(releasing.get("size", 32), 64))
+
+
+def scored_real_data(task: Task) -> dict[str, Any]:
+    """The ceiling: the same classifier, trained on the real images without privacy."""
+
+    def images() -> Data:
+        source = open_images(task.train, **task.train_reading)
+        everything = np.zeros(len(source.names))
+        return all_pixels(source, everything, size=32, channels=3).pixels, np.array(source.labels)
+
+    return _scores(task, _folder(task.name, {"real": True}), images, 32)
+
+
+def _scores(task: Task, run: pathlib.Path, make: Any, size: int) -> dict[str, Any]:
+    options = {
+        "protocol": PROTOCOL.value,
+        "steps": SCORING_STEPS.value,
+        "probe_images": PROBE_IMAGES.value,
+    }
+    path = run.parent / "scores" / f"{run.name},{_folder('scored', options).name}.json"
+    if not path.exists():
+        start, synthetic = time.perf_counter(), make()
+        minutes = (time.perf_counter() - start) / 60
+        scores = vpntk_jax.evaluate(synthetic, task.test, size=size, **options, **task.reading)
+        storage.write_bytes(path, storage.json_bytes(scores | {"minutes": minutes}))
+    return json.loads(path.read_bytes())
+
+
+def _folder(name: str, options: Mapping[str, Any]) -> pathlib.Path:
+    given = [f"{key}={value}" for key, value in sorted(options.items()) if value is not None]
+    return pathlib.Path(reporting.OUT.value, ",".join([name, *given]).replace("/", "_"))

@@ -1,0 +1,104 @@
+"""CelebA, TFDS, and folders with splits."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from vpntk_jax import InputError
+from vpntk_jax.data.classes import choose_classes
+from vpntk_jax.data.sources import open_images
+
+HEADER = ["Bald", "Black_Hair", "Blond_Hair", "Brown_Hair", "Male"]
+ROWS = {
+    "000001": "01001",
+    "000002": "00100",
+    "000003": "01010",
+    "162771": "00011",
+    "182638": "00010",
+}
+
+
+@pytest.fixture(params=["txt", "csv"])
+def celeba(request, tmp_path):
+    (images := tmp_path / "img_align_celeba").mkdir()
+    for number in ROWS:
+        Image.new("RGB", (9, 11)).save(images / f"{number}.jpg")
+    rows = [
+        [f"{n}.jpg", *(" 1" if bit == "1" else "-1" for bit in bits)] for n, bits in ROWS.items()
+    ]
+    text = ["5", " ".join(HEADER) + " ", *map(" ".join, rows)]
+    if request.param == "csv":
+        text = [",".join(row).replace(" ", "") for row in [["image_id", *HEADER], *rows]]
+    (tmp_path / f"list_attr_celeba.{request.param}").write_text("\r\n".join(text))
+    (tmp_path / "identity_CelebA.txt").write_text("".join(f"{n}.jpg {n[0]}\n" for n in ROWS))
+    return tmp_path
+
+
+def test_celeba_gives_its_tasks_splits_and_persons(celeba):
+    gender = open_images(celeba, "identity", task="gender")
+    assert (gender.labels, gender.persons) == (["male", "female", "female"], ["0"] * 3)
+    assert open_images(celeba, task="Hair").labels == ["black", "blond"]
+    assert open_images(celeba, usual_split="test", task="hair").names == ["182638.jpg"]
+    assert open_images(celeba, task="gender", split="validation").labels == ["male"]
+    with pytest.raises(InputError, match="--task"):
+        open_images(celeba)
+
+
+def test_a_split_above_the_classes_is_named_or_refused(write_folder, stripes, tmp_path):
+    for split, rows in (("Train", slice(70, 80)), ("test", slice(73, 77))):
+        write_folder(tmp_path / split, stripes[0][rows], stripes[1][rows])
+    assert open_images(tmp_path, split="train").labels == ["across"] * 5 + ["down"] * 5
+    for classes in (None, ["across", "down"]):
+        with pytest.raises(InputError, match="--split"):
+            choose_classes(open_images(tmp_path).labels, classes)
+
+
+def test_a_prepared_tfds_data_set_is_read_with_true_colours(tmp_path):
+    import tensorflow_datasets as tfds
+
+    class Shades(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            features = {
+                "image": tfds.features.Image(),
+                "label": tfds.features.ClassLabel(names=["red", "blue"]),
+                "about": {"odd": np.bool_, "who": np.int64},
+            }
+            return tfds.core.DatasetInfo(
+                builder=self, features=tfds.features.FeaturesDict(features)
+            )
+
+        def _split_generators(self, _):
+            return {"train": self._generate_examples(6), "test": self._generate_examples(2)}
+
+        def _generate_examples(self, count):
+            for i in range(count):
+                picture = Image.new("RGB", (4, 4), ("red", "blue")[i % 2]).quantize()
+                picture.save(file := io.BytesIO(), "png")
+                about = {"odd": i % 2 == 1, "who": i // 2}
+                yield i, {"image": io.BytesIO(file.getvalue()), "label": i % 2, "about": about}
+
+    Shades.pkg_dir_path = tmp_path
+    offline = tfds.download.DownloadConfig(try_download_gcs=False)
+    Shades(data_dir=tmp_path, file_format="array_record").download_and_prepare(
+        download_config=offline
+    )
+    source = open_images("tfds:shades", "about/who", tfds_dir=tmp_path)
+    colours = {
+        (label, p.getpixel((0, 0)))
+        for label, p in zip(source.labels, source.pictures(), strict=True)
+    }
+    assert colours == {("red", (255, 0, 0)), ("blue", (0, 0, 255))}
+    assert sorted(source.persons) == list("001122")
+    test = open_images("tfds:shades", tfds_dir=tmp_path, split="test", label_key="about/odd")
+    assert sorted(test.labels) == ["False", "True"]
+    for name, options, cause in [
+        ("mnist", {}, "not prepared"),
+        ("shades", {"split": "dev"}, "it has t"),
+        ("shades", {"label_key": "x"}, "one of .*about/odd"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            open_images(f"tfds:{name}", tfds_dir=tmp_path, **options)

@@ -1,0 +1,1 @@
+"""An empirical attack on our own mechanisms."""

@@ -1,0 +1,85 @@
+"""Worst-case examples, planted in the mechanisms that both jobs use.
+
+Each attack runs a mechanism once and returns a score that the canary raises. A canary is far
+longer than any clip, and flips its sign from one noised output to the next, so that noise which
+is used twice cancels out of the score.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from vpntk_jax.classifier import noisy_gd
+from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.clipping import Factors
+from vpntk_jax.privacy.gradients import noised_gradient_sum
+from vpntk_jax.privacy.persons import unit_weights
+from vpntk_jax.privacy.sums import Chunk, Query, noised_sums
+
+_LENGTH = 1000.0
+_SIGNS = (1, -1)
+_CLASSES, _WIDTH, _TOKENS = 2, 3, 4
+_OTHERS = 3
+_IMAGES_OF_A_PERSON = 5
+
+
+class World(NamedTuple):
+    """One of two neighbouring data sets."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+def neighbouring_worlds(unit: str, neighbours: str) -> tuple[World, World]:
+    """Without the canary, or with its opposite in its place; and with it."""
+    copies = _IMAGES_OF_A_PERSON if unit == "person" else 1
+    others = np.random.default_rng(0).normal(size=(_OTHERS, _WIDTH))
+    persons = [*map(str, range(_OTHERS)), *["canary"] * copies]
+
+    def world(sign: int) -> World:
+        rows = np.vstack([others, np.tile(sign * _LENGTH * np.eye(_WIDTH)[0], (copies, 1))])
+        labels = np.array([1] * _OTHERS + [0 if sign else -1] * copies)
+        return World(
+            rows, labels, unit_weights(unit, persons if unit == "person" else None, labels)
+        )
+
+    return world(-1 if neighbours == "replace_one" else 0), world(1)
+
+
+def attack_sums(world: World) -> Callable[[Accountant], float]:
+    """As in a release. The tokens agree, which defeats a clip that takes them one by one."""
+    shape = (1, _WIDTH)
+    queries = {
+        str(sign): Query(share=0.5, shape=shape, classes=_CLASSES, fill=sign > 0) for sign in _SIGNS
+    }
+    tokens = world.rows[:, None].repeat(_TOKENS, axis=1)
+    parts = {str(sign): Factors(np.full_like(tokens[..., :1], sign), tokens) for sign in _SIGNS}
+
+    def score(accountant: Accountant) -> float:
+        sums = noised_sums(accountant, queries, [Chunk(world.labels, parts, world.weights)])
+        return sum(sign * sums[str(sign)].value[0, 0, 0] for sign in _SIGNS)
+
+    return score
+
+
+def attack_gradients(world: World) -> Callable[[Accountant], float]:
+    """As in NoisyGD, over two steps."""
+    start = jnp.zeros((_CLASSES, _WIDTH))
+    rows, labels, weights = world
+    steps = [noisy_gd.in_chunks(sign * rows, labels, weights, len(rows)) for sign in _SIGNS]
+
+    def score(accountant: Accountant) -> float:
+        mechanism = accountant.gaussian("steps", share=1, clip=0.5, size=start.size, count=2)
+        first, second = (
+            noised_gradient_sum(mechanism, noisy_gd.gradient_factors, start, chunks)[:, 0]
+            for chunks in steps
+        )
+        return (first - second) @ [-1, 1]
+
+    return score
+
+
+ATTACKS = {"clipped sums": attack_sums, "clipped gradients": attack_gradients}

@@ -1,0 +1,70 @@
+"""The private classifier that a release carries, to start the prompts and to label the samples."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+from jaxtyping import Array, Float, UInt8
+
+from vpntk_jax import devices, storage
+from vpntk_jax.backbones.base import Backbone, BackboneIdentity
+from vpntk_jax.backbones.loading import reload_backbone
+from vpntk_jax.backbones.resnet import ResNet
+from vpntk_jax.classifier.preprocessing import Preprocessing
+from vpntk_jax.classifier.training import Head
+from vpntk_jax.data.batches import batch_size_for, in_batches
+from vpntk_jax.data.pictures import to_signed
+from vpntk_jax.embedding.views import POOLED_SIDES
+from vpntk_jax.layers import Maps, average_pool
+
+# From images to the logarithm of each one's chance of being in each class.
+Scorer = Callable[[UInt8[np.ndarray, "image size size channel"]], Float[np.ndarray, "image class"]]
+
+
+class Labeller(NamedTuple):
+    backbone: BackboneIdentity
+    head: Head
+
+
+@jax.jit
+def labeller_features(backbone: Backbone, images: Maps) -> Float[Array, "batch feature"]:
+    """Stored releases assume these. On small images, a ResNet's early stages and their layout say
+    more than its last; the roots even out a few large activations."""
+    if not isinstance(backbone, ResNet):
+        return backbone.features(images)
+    stages = zip(backbone.stages(images), POOLED_SIDES, strict=True)
+    roots = [jnp.sqrt(average_pool(maps, side)).reshape(len(images), -1) for maps, side in stages]
+    return jnp.hstack([x / (jnp.linalg.norm(x, axis=1, keepdims=True) + 1e-12) for x in roots])
+
+
+def scorer_of(labeller: Labeller, weights: storage.PathLike | None) -> Scorer:
+    backbone = reload_backbone(labeller.backbone, weights)
+
+    def score(pixels: np.ndarray) -> np.ndarray:
+        features = labeller_features(backbone, devices.split_locally(to_signed(pixels)))
+        return scipy.special.log_softmax(labeller.head.logits(np.asarray(features)), axis=1)
+
+    return lambda pixels: in_batches(score, pixels, batch_size_for(labeller.backbone.input_size))
+
+
+def stored_form(labeller: Labeller | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its part of a file's header, and of its arrays."""
+    if labeller is None:
+        return {}, {}
+    (centre, _), weights, counts = labeller.head
+    arrays = {"centre": centre, "weights": weights, "counts": counts}
+    return {"labeller": dataclasses.asdict(labeller.backbone)}, storage.in_section(
+        "labeller", arrays
+    )
+
+
+def read_labeller(stored: storage.Stored) -> Labeller | None:
+    if "labeller" not in stored.header:
+        return None
+    arrays = stored.section("labeller")
+    head = Head(Preprocessing(arrays["centre"]), arrays["weights"], arrays["counts"])
+    return Labeller(BackboneIdentity(**stored.header["labeller"]), head)

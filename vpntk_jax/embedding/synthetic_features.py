@@ -1,0 +1,38 @@
+"""The file that feature prompts give in place of images."""
+
+import dataclasses
+import json
+import pathlib
+from typing import NamedTuple
+
+import numpy as np
+
+from vpntk_jax import storage
+from vpntk_jax.backbones.base import BackboneIdentity
+from vpntk_jax.data.npz import Npz
+
+FEATURES_FILE = "features.npz"
+
+
+class Origin(NamedTuple):
+    """How to bring real images into the same space."""
+
+    backbone: BackboneIdentity
+    size: int
+    channels: int
+
+
+def write_features(
+    path: pathlib.Path, features: np.ndarray, labels: np.ndarray, origin: Origin
+) -> None:
+    text = json.dumps(origin._asdict() | {"backbone": dataclasses.asdict(origin.backbone)})
+    with storage.replacing(path) as draft:
+        np.savez(draft, features=features, labels=labels, origin=text)
+
+
+def read_origin(path: pathlib.Path) -> Origin | None:
+    """None for any other file."""
+    if not (path.suffix == ".npz" and path.is_file() and "origin" in (file := Npz(path))):
+        return None
+    fields = json.loads(file.whole("origin").item())
+    return Origin(**fields | {"backbone": BackboneIdentity(**fields["backbone"])})

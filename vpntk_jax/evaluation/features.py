@@ -1,0 +1,85 @@
+"""Scores in the feature space of a backbone that the run did not use."""
+
+import logging
+import os
+import pathlib
+from typing import Any
+
+import numpy as np
+
+from vpntk_jax import runs, storage
+from vpntk_jax.backbones.loading import load_backbone
+from vpntk_jax.classifier.features import Extractor
+from vpntk_jax.classifier.forecast import linear_probe
+from vpntk_jax.data.base import ImageSource
+from vpntk_jax.data.batches import all_pixels
+from vpntk_jax.data.classes import Classes
+from vpntk_jax.data.sources import Data, open_images
+from vpntk_jax.errors import InputError, require_choice
+from vpntk_jax.evaluation.distances import frechet_distance, precision_and_recall
+
+# In order of preference, each with its input for 32 px images.
+_INPUT_SIZES = {"resnet50": 64, "dinov2_small": 112, "vit_b16": 128, "resnet18": 64}
+
+_log = logging.getLogger(__name__)
+
+
+def unused_extractor(
+    synthetic: Data, backbone: str | None, weights: storage.PathLike | None, size: int
+) -> Extractor | None:
+    used = _used_backbones(synthetic)
+    name = backbone or next(name for name in _INPUT_SIZES if name not in used)
+    require_choice("backbone", name, _INPUT_SIZES)
+    if name in used:
+        _log.warning("The run was fitted to %s, so scores on its features will flatter it", name)
+    try:
+        return Extractor(*load_backbone(name, min(_INPUT_SIZES[name] * size // 32, 224), weights))
+    except InputError as error:
+        if backbone or weights:
+            raise
+        _log.warning("No probe and no distances: %s", error)  # The accuracy needs no download.
+        return None
+
+
+def feature_scores(
+    extractor: Extractor,
+    synthetic: ImageSource,
+    real: ImageSource,
+    classes: Classes,
+    *,
+    size: int,
+    images: int,
+    seed: int,
+) -> dict[str, Any] | None:
+    """On equally many images of each side, since the distances depend on that number."""
+    images = min(images, len(synthetic.names), len(real.names))
+
+    def features_of(source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
+        source = source.sample(images, seed)
+        # Through the run's size, or the real images' finer detail would be all that differed.
+        pixels, labels = all_pixels(source, classes.indices(source.labels), size=size, channels=3)
+        features, labels = extractor.extract(open_images((pixels, None)), labels)
+        return features[labels >= 0], labels[labels >= 0]
+
+    (made, made_labels), (found, truth) = features_of(synthetic), features_of(real)
+    if extractor.identity is None or len(set(made_labels)) < 2 or len(found) < 2:
+        return None
+    precision, recall = precision_and_recall(made, found)
+    return {
+        "network": extractor.identity.name,
+        "input_size": extractor.identity.input_size,
+        "images": images,
+        "probe_accuracy": float(np.mean(linear_probe(made, made_labels)(found) == truth)),
+        "frechet_distance": frechet_distance(made, found),
+        "precision": precision,
+        "recall": recall,
+    }
+
+
+def _used_backbones(synthetic: Data) -> set[str]:
+    """Known where the images still lie in their run's folder."""
+    if not isinstance(synthetic, str | os.PathLike):
+        return set()
+    prompts = pathlib.Path(synthetic).resolve().parent / runs.PROMPTS_FILE
+    header = storage.load(prompts, "prompts").header if prompts.is_file() else {}
+    return {header[role]["name"] for role in ("backbone", "labeller") if header.get(role)}

@@ -1,0 +1,59 @@
+"""What each --method means: ours, the VP-NTK paper's, and two baselines from the same parts."""
+
+import dataclasses
+
+from vpntk_jax.errors import require_choice
+
+POOLED_VIEW = "whole.stage4"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Method:
+    # The release. Stored releases assume these three.
+    views: tuple[str, ...]
+    network: str
+    single_query: bool = True  # No noised statistics and no labeller: all goes to the embedding.
+    # The defaults of the flags of these names. None leaves the choice to the quality or the size.
+    neighbours: str = "replace_one"
+    ntk: str = "fast"
+    generator: str | None = None
+    site: str = "layers"
+    mapping: str = "random"
+    loss: str = "mmd"
+    kappa: float = 1.0
+    eta: float | None = None
+    alpha: float = 0.0
+    steps: int | None = None
+
+
+METHODS = {
+    "default": Method(
+        views=(
+            *(f"texture.{part}" for part in ("pixels", "stage1", "stage2", "stage3")),
+            *(f"whole.{part}" for part in ("pixels", "stage1", "stage2", "stage3", "stage4")),
+        ),
+        network="sine",
+        single_query=False,
+        neighbours="add_remove",
+        mapping="learned",
+    ),
+    "paper": Method(
+        views=(POOLED_VIEW,),
+        network="relu",
+        ntk="autodiff",
+        generator="instance64",
+        site="feature",
+        loss="mixed",
+        kappa=16.0,
+        eta=1e-2,
+        alpha=0.05,
+        steps=200,
+    ),
+    "dp_ntk": Method(views=("plain.pixels",), network="relu"),
+    "dp_merf": Method(views=("plain.pixels",), network="fourier"),
+}
+
+
+def method_named(name: str) -> Method:
+    require_choice("method", name, METHODS)
+    return METHODS[name]

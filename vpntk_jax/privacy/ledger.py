@@ -1,0 +1,124 @@
+"""A data set's total budget and all that has been spent from it, in a JSON file."""
+
+import contextlib
+import dataclasses
+import json
+import math
+import pathlib
+from collections.abc import Iterator
+
+import filelock
+
+from vpntk_jax import storage
+from vpntk_jax.errors import InputError, require_positive
+from vpntk_jax.privacy.budget import Budget, epsilon_of, make_budget
+
+_VERSION = 1
+_ROUNDING = 1e-12  # Relative, and far inside the slack of `make_budget`.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Entry:
+    job: str
+    out: str
+    sha256: str  # Of the noised file that it paid for, so that one file is charged once.
+    rho: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Ledger:
+    total: Budget
+    entries: tuple[Entry, ...] = ()
+
+    @property
+    def rho_spent(self) -> float:
+        return math.fsum(entry.rho for entry in self.entries)
+
+    @property
+    def rho_left(self) -> float:
+        return max(self.total.rho - self.rho_spent, 0.0)
+
+    def epsilon_of(self, rho: float) -> float:
+        return epsilon_of(rho, self.total.delta) if rho > self.total.rho * _ROUNDING else 0.0
+
+    @property
+    def epsilon_left(self) -> float:
+        """The most that one more run may ask for, rounded down so that it can be typed."""
+        return math.floor(self.epsilon_of(self.rho_left) * 1e4 * (1 - 1e-6)) / 1e4
+
+
+def create(path: storage.PathLike, total: Budget) -> None:
+    with _locked(path) as file:
+        if not file.exists():
+            _write(file, Ledger(total))
+        elif not _same(read(file).total, total):
+            raise InputError(f"the ledger {path} exists, and its total and terms cannot be changed")
+
+
+def read(path: storage.PathLike) -> Ledger:
+    file = pathlib.Path(path)
+    if not file.is_file():
+        raise InputError(
+            f"no such ledger: {path}; create it with `vpntk budget --ledger={path} "
+            "--total_epsilon=...`"
+        )
+    try:
+        content = json.loads(file.read_bytes())
+        if content["kind"] != "ledger" or content["version"] > _VERSION:
+            raise ValueError(f"a {content['kind']} of version {content['version']}")
+        total = Budget(**content["total"])
+        terms = {"delta": total.delta, "neighbours": total.neighbours, "unit": total.unit}
+        if not _same(total, make_budget(epsilon=total.epsilon, **terms)):
+            raise ValueError("its epsilon and rho disagree")
+        entries = tuple(Entry(**entry) for entry in content["spends"])
+        for entry in entries:
+            require_positive("rho", entry.rho)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is no ledger of this version: {error}") from error
+    return Ledger(total, entries)
+
+
+def require_room(path: storage.PathLike, budget: Budget) -> None:
+    """Refuses early what `charge` would refuse after the work."""
+    ledger = read(path)
+    for term in ("unit", "neighbours", "delta"):
+        if (fixed := getattr(ledger.total, term)) != (asked := getattr(budget, term)):
+            raise InputError(f"the ledger {path} is kept for {term} = {fixed}, not {asked}")
+    if ledger.rho_spent + budget.rho > ledger.total.rho * (1 + _ROUNDING):
+        raise InputError(
+            f"epsilon = {budget.epsilon:.4g} would overspend the ledger {path}: of its total of "
+            f"{ledger.total.epsilon:.4g}, one more run may take {ledger.epsilon_left:g}"
+        )
+
+
+def charge(path: storage.PathLike, budget: Budget, *, job: str, out: str, sha256: str) -> None:
+    """Records a spend, durably. The file that it pays for may be written once this returns."""
+    with _locked(path) as file:
+        ledger = read(path)
+        if any(entry.sha256 == sha256 for entry in ledger.entries):
+            return
+        require_room(path, budget)
+        entry = Entry(job=job, out=out, sha256=sha256, rho=budget.rho)
+        _write(file, Ledger(ledger.total, (*ledger.entries, entry)))
+
+
+def _same(one: Budget, other: Budget) -> bool:
+    """ρ is computed, and its last digits depend on the machine."""
+    return math.isclose(one.rho, other.rho) and one == dataclasses.replace(other, rho=one.rho)
+
+
+@contextlib.contextmanager
+def _locked(path: storage.PathLike) -> Iterator[pathlib.Path]:
+    file = pathlib.Path(path).resolve()  # Replacing a link would leave two ledgers.
+    with filelock.FileLock(file.with_name(f".{file.name}.lock")):
+        yield file
+
+
+def _write(file: pathlib.Path, ledger: Ledger) -> None:
+    content = {
+        "kind": "ledger",
+        "version": _VERSION,
+        "total": dataclasses.asdict(ledger.total),
+        "spends": [dataclasses.asdict(entry) for entry in ledger.entries],
+    }
+    storage.write_bytes(file, storage.json_bytes(content))

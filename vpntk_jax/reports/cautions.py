@@ -1,0 +1,42 @@
+"""What a user should be told about a run. All of it follows from noised or public values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vpntk_jax.errors import listed
+from vpntk_jax.privacy.report import PrivacyReport, smallest_useful_class
+
+# A loss of 1 is that of an empty embedding.
+_HIGH_LOSS, _STILL_FALLING, _FEWEST_STEPS = 0.4, 0.1, 100
+
+
+def about_spend(
+    privacy: PrivacyReport, classes: Sequence[str], counts: np.ndarray | None
+) -> list[str]:
+    if counts is None:
+        return []
+    cautions, smallest = [], smallest_useful_class(privacy)
+    if small := [name for name, count in zip(classes, counts, strict=True) if count < smallest]:
+        cautions.append(
+            f"By their noised counts these classes have under {smallest:.0f} {privacy['unit']}s, "
+            f"too small for this epsilon, and will be learned poorly: {listed(small, 30)}"
+        )
+    if counts.sum() * privacy["delta"] > 1:
+        cautions.append(
+            f"delta = {privacy['delta']:g} is above one over the noised size ({counts.sum():.0f}), "
+            "which is a weak guarantee; use a smaller --delta for data of this size"
+        )
+    return cautions
+
+
+def about_fit(losses: np.ndarray) -> list[str]:
+    if not len(losses):
+        return []
+    *_, before, last = (part.mean() for part in np.array_split(losses.repeat(4), 4))
+    if len(losses) < _FEWEST_STEPS or not last <= _HIGH_LOSS or before - last > _STILL_FALLING:
+        return [
+            f"The fit did not converge: over the last quarter of its {len(losses):,} steps the "
+            f"loss was {last:.2f}, where 0 is a perfect match. Refitting with more --steps is free."
+        ]
+    return []

@@ -1,0 +1,1 @@
+"""The main job from files to files: its three stages, and all three in one call."""

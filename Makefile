@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint wheel
 
 install: $(VENV)/.installed
 
@@ -17,12 +17,16 @@ demo: install
 	$(BIN)/vpntk synthesize --data=digits --classes=0,1,2,3,4,5,6,7,8,9 --channels=1 \
 		--epsilon=10 --steps=200 --count=1280 --out=runs/demo
 	$(BIN)/vpntk evaluate --synthetic=runs/demo/images --real=digits:test --steps=120 \
-		--out=runs/demo.json
+		--probe_images=0 --out=runs/demo.json
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+wheel: install
+	rm -rf build
+	.ci/wheel $(abspath $(BIN))/python .

@@ -175,9 +175,7 @@ def noise() -> Iterator[reporting.Row]:
 def start() -> Iterator[reporting.Row]:
     for arguments in (["--help"], ["synthesize", "--no_such_flag"]):
         command = [sys.executable, "-m", "vpntk_jax", *arguments]
-        ours = timed(
-            lambda command=command: subprocess.run(command, capture_output=True).returncode
-        )  # type: ignore[misc]
+        ours = timed(functools.partial(subprocess.run, command, capture_output=True))
         yield row(" ".join(["vpntk", *arguments]), ours, "one second", Timing(1.0))
 
 

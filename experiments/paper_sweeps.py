@@ -13,7 +13,10 @@ _MAPPINGS = [
     {"mapping": kind, "seed": seed} for kind in ("random", "learned") for seed in (0, 1, 2)
 ]
 # Prompts inside the generator are on another scale than features, so there κ is 1.
-_SITES = [{"site": "feature"}, *({"site": s, "kappa": 1.0} for s in ("pixel", "latent", "layers"))]
+_SITES: list[dict[str, Any]] = [
+    {"site": "feature"},
+    *({"site": s, "kappa": 1.0} for s in ("pixel", "latent", "layers")),
+]
 _SWEEPS: dict[str, list[dict[str, Any]]] = {
     "κ": [{"kappa": value} for value in (1.0, 4.0, 16.0, 64.0)],
     "η": [{"eta": value} for value in (1e-4, 1e-3, 1e-2, 1e-1)],

@@ -82,7 +82,7 @@ def scored_real_data(task: Task) -> dict[str, Any]:
 
 
 def _scores(task: Task, run: pathlib.Path, make: Any, size: int) -> dict[str, Any]:
-    options = {
+    options: dict[str, Any] = {
         "protocol": PROTOCOL.value,
         "steps": SCORING_STEPS.value,
         "probe_images": PROBE_IMAGES.value,

@@ -6,8 +6,7 @@ import pytest
 from PIL import Image
 
 import vpntk_jax
-from vpntk_jax.backbones.loading import load_backbone
-from vpntk_jax.errors import InputError
+from vpntk_jax.backbones.loading import NotDownloaded, load_backbone
 
 
 @pytest.fixture(scope="session")
@@ -17,10 +16,8 @@ def pretrained():
     def load(name, size):
         try:
             return load_backbone(name, size)
-        except InputError as error:
-            if "could not be downloaded" in str(error):
-                pytest.skip(str(error))
-            raise
+        except NotDownloaded as error:
+            pytest.skip(str(error))
 
     return load
 

@@ -1,10 +1,32 @@
 import csv
-import pathlib
-import subprocess
+import importlib
 import sys
 
 import numpy as np
 import pytest
+from absl import flags
+
+import vpntk_jax
+from vpntk_jax.generators.loading import load_generator
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs an experiment in this process, with flags of its own, and returns one of its tables."""
+
+    def run(arguments, table):
+        name, *given = arguments.split()
+        for module in [module for module in sys.modules if module.startswith("experiments")]:
+            del sys.modules[module]
+            for flag in flags.FLAGS.get_flags_for_module(module):
+                delattr(flags.FLAGS, flag.name)
+        experiment = importlib.import_module(f"experiments.{name}")
+        flags.FLAGS([name, f"--out={tmp_path}", *given])
+        experiment.main()
+        with (tmp_path / f"{table}.csv").open(encoding="utf-8") as lines:
+            return list(csv.DictReader(lines))
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -21,12 +43,25 @@ import pytest
         ("mean_subtraction --offsets=2 --imbalances=10 --trials=1", "mean_subtraction", 3),
     ],
 )
-def test_an_experiment_writes_its_table_and_plot(arguments, table, rows, clusters, tmp_path):
+def test_an_experiment_writes_its_table_and_plot(run, arguments, table, rows, clusters, tmp_path):
     file = tmp_path / "a_b.npz"
     np.savez(file, features=np.tile(clusters[0], (2, 1)), labels=np.tile(clusters[1], 2))
-    name, *flags = (word.format(tmp=tmp_path, file=file) for word in arguments.split())
-    command = [sys.executable, "-m", f"experiments.{name}", f"--out={tmp_path}", *flags]
-    subprocess.run(command, check=True, cwd=pathlib.Path(__file__).parents[1])
-    with (tmp_path / f"{table}.csv").open(encoding="utf-8") as lines:
-        assert len(list(csv.DictReader(lines))) == rows
+    assert len(run(arguments.format(tmp=tmp_path, file=file), table)) == rows
     assert (tmp_path / f"{table}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_utility_benchmark_keeps_its_runs(run, photos, resnet, monkeypatch):
+    arguments = (
+        f"benchmark_utility --train={photos} --test={photos} --methods=default --epsilons=10 "
+        "--per_class=70 --imbalance=2 --steps=12 --count=8 --scoring_steps=25 --probe_images=0"
+    )
+    (row,) = run(arguments, "benchmark_utility")
+    assert 0 <= float(row["worst class"]) <= float(row["accuracy"]) <= 1
+    monkeypatch.setattr(vpntk_jax, "release", None)
+    assert run(arguments, "benchmark_utility") == [row]
+
+
+def test_a_pretrained_generator_loads_from_its_folder(run, photos, tmp_path):
+    losses = run(f"pretrain_generator --data={photos} --steps=4 --batch_size=4", "pretraining")
+    assert float(losses[-1]["loss"]) < float(losses[1]["loss"])  # The discriminator's.
+    assert load_generator(tmp_path).size == 32

@@ -76,7 +76,7 @@ def wait_for_every_host() -> None:
 @contextlib.contextmanager
 def above_the_boundary() -> Iterator[None]:
     """For work on private data: no compiled program goes to disk, whatever the user has set."""
-    enabled = jax.config.jax_enable_compilation_cache
+    enabled = jax.config.values["jax_enable_compilation_cache"]
     _set_compilation_cache(False)
     try:
         yield

@@ -47,7 +47,7 @@ class PrivateData(Generic[Source]):
         rows = np.flatnonzero(np.isin(units, devices.own_rows(self.size)))
         if len(rows) == count:
             return self
-        persons = self.persons and [self.persons[row] for row in rows]
+        persons = self.persons and [self.persons[row] for row in rows.tolist()]
         return PrivateData(self.source.subset(rows), self.classes, persons)  # type: ignore[arg-type]
 
 

@@ -4,6 +4,7 @@ import errno
 import shutil
 
 import chex
+import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
@@ -180,6 +181,12 @@ def test_noised_proportions_follow_the_counts_and_lose_no_class(run):
     )
     images = vpntk_jax.sample(run, out=run, count=12, proportions="noised")
     assert [len(list((images / name).iterdir())) for name in fitted.classes] == [1, 11]
+
+
+def test_prompts_alone_are_enough_to_sample_offline(run, monkeypatch, caplog):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+    assert len(list(vpntk_jax.sample(run, out=run, count=4).glob("*/*.png"))) == 4
+    assert "keep the class that drew them" in caplog.text
 
 
 def test_a_full_disk_leaves_the_earlier_samples_whole(run, monkeypatch):

@@ -41,7 +41,8 @@ def audit(
     require_integer("trials", trials, 100, 1_000_000)
     if not 0 < confidence < 1:
         raise InputError(f"confidence must lie between 0 and 1, not {confidence}")
-    cases, attacks = list(itertools.product(ATTACKS, UNITS)), []
+    cases = list(itertools.product(ATTACKS, UNITS))
+    attacks: list[dict[str, Any]] = []
     for mechanism, unit in progress(cases, "Auditing", len(cases)):
         claim = dataclasses.replace(budget, unit=unit)
         runs = map(ATTACKS[mechanism], neighbouring_worlds(unit, neighbours))
@@ -50,7 +51,7 @@ def audit(
         )
         bound = epsilon_lower_bound(without, planted, delta, (1 - confidence) / len(cases))
         attacks.append({"mechanism": mechanism, "unit": unit, "epsilon_lower_bound": bound})
-    bound = max(attack["epsilon_lower_bound"] for attack in attacks)  # type: ignore[type-var]
+    bound = max(attack["epsilon_lower_bound"] for attack in attacks)
     return {
         "epsilon": budget.epsilon,
         "delta": budget.delta,
@@ -59,7 +60,7 @@ def audit(
         "confidence": confidence,
         "attacks": attacks,
         "epsilon_lower_bound": bound,
-        "passed": bound <= budget.epsilon,  # type: ignore[operator]
+        "passed": bound <= budget.epsilon,
     }
 
 

@@ -22,6 +22,10 @@ _DEFAULT_INPUT_SIZE = 224
 _MAX_INPUT_SIZE = 1024
 
 
+class NotDownloaded(InputError):
+    """The hub cannot be reached, and nothing is cached."""
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Entry:
     repository: str
@@ -124,7 +128,7 @@ def _weights_path(name: str, weights: str | os.PathLike[str] | None) -> pathlib.
             )
         )
     except Exception as error:  # The hub's errors come from several libraries.
-        raise InputError(
+        raise NotDownloaded(
             f"the weights of {entry.repository} are not cached and could not be downloaded "
             f"({type(error).__name__}); connect, or name a folder that holds its "
             f"{_WEIGHTS_FILE} with --weights"

@@ -74,7 +74,9 @@ def _join_hosts(given: dict[str, Any]) -> None:
         import jax  # Not at the top, so that --help does not wait for it.
 
         try:
-            jax.distributed.initialize(*(given.get(flag) for flag in HOST_FLAGS[1:]))
+            jax.distributed.initialize(
+                given.get("coordinator"), given.get("processes"), given.get("process_id")
+            )
         except ValueError as error:
             raise InputError(
                 f"cannot join the other hosts ({error}); outside Slurm or a TPU pod, give "

@@ -25,7 +25,7 @@ class FeatureTable(NamedTuple):
     classes: None = None
 
     def subset(self, rows: Rows) -> "FeatureTable":
-        names, labels = ([part[row] for row in rows] for part in (self.names, self.labels))
+        names, labels = [self.names[row] for row in rows], [self.labels[row] for row in rows]
         persons = self.persons and [self.persons[row] for row in rows]
         return FeatureTable(names, labels, self.features[rows], persons)
 

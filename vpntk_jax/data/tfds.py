@@ -78,7 +78,7 @@ def _prepared(tfds: Any, name: str, folder: str | os.PathLike[str] | None) -> An
 
 
 def _by_path(features: Any, nested: type, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, feature in features.items():
         inner = isinstance(feature, nested)
         flat |= _by_path(feature, nested, f"{prefix}{key}/") if inner else {prefix + key: feature}

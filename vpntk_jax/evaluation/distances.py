@@ -17,7 +17,7 @@ def frechet_distance(one: Features, other: Features) -> float:
     """
     means = [part.mean(axis=0, dtype=np.float64) for part in (one, other)]
     first, second = (
-        np.linalg.qr((part - mean) / (len(part) - 1) ** 0.5, mode="r")
+        scipy.linalg.qr((part - mean) / (len(part) - 1) ** 0.5, mode="raw")[1]
         for part, mean in zip((one, other), means, strict=True)
     )
     spreads = (

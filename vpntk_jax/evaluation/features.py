@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from vpntk_jax import runs, storage
-from vpntk_jax.backbones.loading import load_backbone
+from vpntk_jax.backbones.loading import NotDownloaded, load_backbone
 from vpntk_jax.classifier.features import Extractor
 from vpntk_jax.classifier.forecast import linear_probe
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import all_pixels
 from vpntk_jax.data.classes import Classes
 from vpntk_jax.data.sources import Data, open_images
-from vpntk_jax.errors import InputError, require_choice
+from vpntk_jax.errors import require_choice
 from vpntk_jax.evaluation.distances import frechet_distance, precision_and_recall
 
 # In order of preference, each with its input for 32 px images.
@@ -34,8 +34,8 @@ def unused_extractor(
         _log.warning("The run was fitted to %s, so scores on its features will flatter it", name)
     try:
         return Extractor(*load_backbone(name, min(_INPUT_SIZES[name] * size // 32, 224), weights))
-    except InputError as error:
-        if backbone or weights:
+    except NotDownloaded as error:
+        if backbone:
             raise
         _log.warning("No probe and no distances: %s", error)  # The accuracy needs no download.
         return None

@@ -10,8 +10,8 @@ from vpntk_jax.generators.icgan import FEATURE_SIZE, IcGan, Layout, layout_of
 from vpntk_jax.generators.pickles import read_pickled
 
 
-def load_icgan(folder: pathlib.Path) -> IcGan:
-    """`folder` holds one model's files. The instances lie in it, below it or beside it."""
+def load_icgan(folder: pathlib.Path) -> tuple[IcGan, list[pathlib.Path]]:
+    """The model in `folder`, and the files that it came from."""
     path = _best_weights(folder)
     tensors = {
         name.removeprefix("module."): value
@@ -19,9 +19,10 @@ def load_icgan(folder: pathlib.Path) -> IcGan:
         if isinstance(value, np.ndarray)
     }
     layout, checkpoint = layout_of(tensors), Checkpoint(tensors, str(path))
-    generator = IcGan(checkpoint, layout, *_instances(path.parent, folder, layout))
+    instances = _instances_file(path.parent, folder, layout)
+    generator = IcGan(checkpoint, layout, *_instances(instances, layout))
     checkpoint.finish()
-    return generator
+    return generator, [path, instances]
 
 
 def _best_weights(folder: pathlib.Path) -> pathlib.Path:
@@ -39,9 +40,7 @@ def _best_weights(folder: pathlib.Path) -> pathlib.Path:
     return min(found, key=fid)
 
 
-def _instances(
-    model: pathlib.Path, folder: pathlib.Path, layout: Layout
-) -> tuple[np.ndarray, np.ndarray]:
+def _instances_file(model: pathlib.Path, folder: pathlib.Path, layout: Layout) -> pathlib.Path:
     pattern = "*instance_features.npy"
     found = sorted(folder.rglob(pattern)) or sorted(
         (folder.resolve().parent / "stored_instances").glob(pattern)
@@ -52,11 +51,15 @@ def _instances(
         found = [p for p in found if p.name.startswith(f"{data}_res{layout.size}_rn50_{kind}_")]
     if len(found) != 1:
         raise InputError(f"put one {pattern} file for this model in {folder}")
-    stored = read_pickled(found[0])
+    return found[0]
+
+
+def _instances(path: pathlib.Path, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    stored = read_pickled(path)
     features = np.asarray(stored.get("instance_features"))
     if features.shape[1:] != (FEATURE_SIZE,) or len(features) < 2:
-        raise InputError(f"{found[0]} needs `instance_features` of {FEATURE_SIZE} values each")
+        raise InputError(f"{path} needs `instance_features` of {FEATURE_SIZE} values each")
     labels = np.ravel(stored.get("labels", [])) if layout.class_size else np.zeros(len(features))
     if len(labels) != len(features):
-        raise InputError(f"a class-conditional model needs `labels` in {found[0]}")
+        raise InputError(f"a class-conditional model needs `labels` in {path}")
     return features / np.linalg.norm(features, axis=1, keepdims=True), labels.astype(int)

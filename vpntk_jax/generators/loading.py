@@ -4,8 +4,10 @@ import hashlib
 import importlib.resources
 import os
 import pathlib
+from collections.abc import Callable, Iterable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
@@ -18,7 +20,10 @@ from vpntk_jax.generators.resized import Resized
 GeneratorSpec = str | os.PathLike[str] | Generator
 
 # Stored prompts suit one set of weights only, so new weights need a new name.
-BUILT_IN = {"plain32": plain32.from_checkpoint, "instance64": instance64.from_checkpoint}
+BUILT_IN: dict[str, Callable[[Checkpoint], Generator]] = {
+    "plain32": plain32.from_checkpoint,
+    "instance64": instance64.from_checkpoint,
+}
 WEIGHTS_FILE = "generator.safetensors"
 OWN = "a user's own"
 
@@ -40,22 +45,28 @@ def pool_of(spec: GeneratorSpec | None) -> str | None:
 
 def load_generator(spec: GeneratorSpec, size: int | None = None) -> Generator:
     """At `size`, or else at its own."""
-    generator = _named(os.fspath(spec)) if isinstance(spec, str | os.PathLike) else _checked(spec)
-    return generator if size in (None, generator.size) else Resized(generator, size)
+    return identified_generator(spec, size)[0]
 
 
-def digest_of(generator: Generator) -> str:
-    """Tells other weights apart. It is coarse, as folded weights round differently by machine."""
-    sizes = [np.mean(np.abs(leaf), dtype=np.float64) for leaf in jax.tree.leaves(generator)]
-    return hashlib.sha256(np.array(sizes, np.float16).tobytes()).hexdigest()
+def identified_generator(spec: GeneratorSpec, size: int | None) -> tuple[Generator, str]:
+    """With a digest that tells other weights apart. A built-in one's name is its digest."""
+    if isinstance(spec, str | os.PathLike):
+        generator, digest = _named(os.fspath(spec))
+    else:
+        generator = _checked(spec)
+        leaves = map(jnp.asarray, jax.tree.leaves(spec))
+        arrays = (leaf for leaf in leaves if jnp.issubdtype(leaf.dtype, jnp.number))  # No keys.
+        digest = _digest(np.asarray(leaf).tobytes() for leaf in arrays)
+    return generator if size in (None, generator.size) else Resized(generator, size), digest
 
 
-def _named(name: str) -> Generator:
+def _named(name: str) -> tuple[Generator, str]:
     if name in BUILT_IN:
         file = importlib.resources.files(__package__) / "weights" / f"{name}.safetensors"
-        return BUILT_IN[name](Checkpoint(safetensors.numpy.load(file.read_bytes()), name))
+        return BUILT_IN[name](Checkpoint(safetensors.numpy.load(file.read_bytes()), name)), name
     if name.startswith(_ICGAN):
-        return icgan_files.load_icgan(pathlib.Path(name.removeprefix(_ICGAN)))
+        generator, files = icgan_files.load_icgan(pathlib.Path(name.removeprefix(_ICGAN)))
+        return generator, _digest(file.read_bytes() for file in files)
     if name == OWN:
         raise InputError("these prompts are for a user's own generator; pass it as `generator`")
     path = pathlib.Path(name, WEIGHTS_FILE)
@@ -65,10 +76,15 @@ def _named(name: str) -> Generator:
             f"with {WEIGHTS_FILE}, not {name!r}"
         )
     try:
-        checkpoint = Checkpoint(safetensors.numpy.load(path.read_bytes()), str(path))
+        checkpoint = Checkpoint(safetensors.numpy.load(content := path.read_bytes()), str(path))
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from error
-    return BUILT_IN["instance64" if "conditions" in checkpoint else "plain32"](checkpoint)
+    architecture = "instance64" if "conditions" in checkpoint else "plain32"
+    return BUILT_IN[architecture](checkpoint), _digest([content])
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
 def _checked(generator: Generator) -> Generator:

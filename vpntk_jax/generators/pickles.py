@@ -89,7 +89,7 @@ def read_pickled(path: pathlib.Path) -> dict[str, Any]:
 def _npy(file: IO[bytes]) -> tuple[Any, Callable[[str], bytes]]:
     np.lib.format.read_magic(file)
     np.lib.format.read_array_header_1_0(file)
-    return _Unpickler(file).load().state[-1][0], {}.__getitem__
+    return _Unpickler(file).load().state[-1][0], lambda _: b""
 
 
 def _zip(file: IO[bytes]) -> tuple[Any, Callable[[str], bytes]]:

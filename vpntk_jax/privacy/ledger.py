@@ -67,8 +67,7 @@ def read(path: storage.PathLike) -> Ledger:
         if content["kind"] != "ledger" or content["version"] > _VERSION:
             raise ValueError(f"a {content['kind']} of version {content['version']}")
         total = Budget(**content["total"])
-        terms = {"delta": total.delta, "neighbours": total.neighbours, "unit": total.unit}
-        if not _same(total, make_budget(epsilon=total.epsilon, **terms)):
+        if not _same(total, make_budget(**content["total"] | {"rho": None})):
             raise ValueError("its epsilon and rho disagree")
         entries = tuple(Entry(**entry) for entry in content["spends"])
         for entry in entries:

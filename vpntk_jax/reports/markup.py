@@ -63,8 +63,8 @@ def write_page(path: storage.PathLike, title: str, body: Iterable[Markup]) -> No
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
     )
-    style, body = element("style", Markup(_STYLE)), element("body", element("h1", title), *body)
-    page = f"{head}{element('title', title)}{style}{body}</html>\n"
+    style, content = element("style", Markup(_STYLE)), element("body", element("h1", title), *body)
+    page = f"{head}{element('title', title)}{style}{content}</html>\n"
     storage.write_bytes(path, page.encode(errors="backslashreplace"))
 
 

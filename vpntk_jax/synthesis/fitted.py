@@ -54,7 +54,7 @@ def save_fitted(path: storage.PathLike, fitted: Fitted) -> None:
 
 def load_fitted(path: storage.PathLike) -> Fitted:
     stored = storage.load(path, "prompts")
-    header = {"size": 32, "backbone": None} | stored.header
+    header: dict[str, Any] = {"size": 32, "backbone": None} | stored.header
     fields = {name: header[name] for name in _HEADER_FIELDS}
     sections = jax.tree.map(jnp.asarray, [stored.section(name) for name in Prompts._fields])
     return Fitted(

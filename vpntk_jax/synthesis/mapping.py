@@ -46,8 +46,9 @@ def starting_prompts(
         "shift": np.zeros((classes, size)),
         "mix": np.broadcast_to(mix, (classes, size, size)),
     }
-    latent = {name: jnp.asarray(np.float32(prompt)) for name, prompt in latent.items()}
-    return Prompts(latent, zero_prompts(generator))  # type: ignore[arg-type]
+    return Prompts(
+        jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), latent), zero_prompts(generator)
+    )
 
 
 def public_samples(

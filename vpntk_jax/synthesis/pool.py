@@ -54,11 +54,11 @@ def read_pool(folder: str, size: int, channels: int, classes: int) -> Pool:
 def refuse_overlap(pool: Pool, private: ImageSource) -> None:
     """A pool's images are published as they are. An edited copy is not detected."""
     _, size, _, channels = pool.pixels.shape
-    public = {hashlib.sha256(image).digest() for image in pool.pixels if np.ptp(image)}
+    public = {hashlib.sha256(image.tobytes()).digest() for image in pool.pixels if np.ptp(image)}
     shape = {"size": size, "channels": channels, "batch_size": 1}
     read = batches(private, np.zeros(len(private.names)), title="Comparing with the pool", **shape)
     for name, (pixels, _) in zip(private.names, read, strict=True):
-        if hashlib.sha256(pixels).digest() in public:
+        if hashlib.sha256(pixels.tobytes()).digest() in public:
             raise InputError(f"the pool overlaps the private data: both hold {name}")
 
 

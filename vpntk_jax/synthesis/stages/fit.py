@@ -99,8 +99,7 @@ def fit(
     released = read_release(stored)
     settings = fit_settings(released.settings, steps, seed, ntk, tuning)
     spec = generator_for(released.settings, generator)
-    source = open_generator(spec, released.settings, len(released.classes), settings)
-    digest = source.digest if isinstance(source, pools.Pool) else loading.digest_of(source)
+    source, digest = open_generator(spec, released.settings, len(released.classes), settings)
     identity = dataclasses.asdict(settings) | {"release": stored.checksum, "generator": digest}
     embedder = Embedder(
         reload_backbone(released.backbone, weights), released.statistics, released.networks
@@ -118,6 +117,7 @@ def fit(
         if path.exists() and load_fitted(path).fit == identity:
             _log.info("Reusing %s, which has these settings", path)
             return path
+        devices.wait_for_every_host()  # Or a slow host could find the leader's new prompts above.
         prompts: Prompts | pools.Selection
         if isinstance(source, pools.Pool):
             prompts, losses = pools.select(source, scorer(), embedder, targets), np.zeros(0)
@@ -191,12 +191,13 @@ def generator_for(embedding: EmbeddingSettings, given: GeneratorSpec | None) -> 
 
 def open_generator(
     spec: GeneratorSpec, embedding: EmbeddingSettings, classes: int, settings: FitSettings
-) -> Generator | pools.Pool:
+) -> tuple[Generator | pools.Pool, str]:
     if (folder := loading.pool_of(spec)) is None:
-        return loading.load_generator(spec, embedding.size)
-    if settings.site != "layers" and settings.site != METHODS[embedding.method].site:
+        return loading.identified_generator(spec, embedding.size)
+    if settings.site != METHODS[embedding.method].site:
         raise InputError("a pool takes no prompts, so it has no site")
-    return pools.read_pool(folder, embedding.size, embedding.channels, classes)
+    pool = pools.read_pool(folder, embedding.size, embedding.channels, classes)
+    return pool, pool.digest
 
 
 def _with_site(problem: Problem, released: Release, settings: FitSettings) -> Problem:

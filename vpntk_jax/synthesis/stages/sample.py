@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vpntk_jax import devices, runs
-from vpntk_jax.backbones.loading import reload_backbone
+from vpntk_jax.backbones.loading import NotDownloaded, reload_backbone
 from vpntk_jax.embedding.labeller import Scorer, scorer_of
 from vpntk_jax.embedding.synthetic_features import FEATURES_FILE, Origin, write_features
 from vpntk_jax.errors import InputError, require_choice, require_integer, require_seed
@@ -62,13 +62,14 @@ def sample(
     if not devices.is_leader():
         return path
     wanted = quotas(count or quality_named(fitted.quality).samples, _shares(fitted, proportions))
-    scorer = scorer_of(fitted.labeller, weights) if fitted.labeller and not as_features else None
+    scorer = None if as_features else _scorer(fitted, weights)
     with runs.locked(out) as folder:
         runs.require_same_release(folder, fitted.fit["release"], fitted.privacy)
         if isinstance(prompts, pools.Selection):
             samples = _from_pool(fitted, prompts, spec, scorer, wanted, seed)
         else:
-            model = _same_generator(fitted, spec)
+            model, digest = loading.identified_generator(spec, fitted.size)
+            _require_digest(fitted, digest)
             samples = draw_samples(model, prompts, fitted.channels, scorer, wanted, seed)
         runs.write_privacy(folder, fitted.privacy)
         if isinstance(prompts, Prompts) and as_features:
@@ -98,15 +99,18 @@ def _shares(fitted: Fitted, proportions: str) -> np.ndarray:
     return np.maximum(fitted.counts, 1)
 
 
-def _same_generator(fitted: Fitted, spec: GeneratorSpec) -> Generator:
-    generator = loading.load_generator(spec, fitted.size)
-    if not (fitted.generator in loading.BUILT_IN and loading.name_of(spec) == fitted.generator):
-        _require_digest(fitted, loading.digest_of(generator))
-    return generator
+def _scorer(fitted: Fitted, weights: PathLike | None) -> Scorer | None:
+    try:
+        return scorer_of(fitted.labeller, weights) if fitted.labeller else None
+    except NotDownloaded as error:  # The prompts alone must be enough to draw samples.
+        _log.warning(
+            "Samples will keep the class that drew them, which is less accurate: %s", error
+        )
+        return None
 
 
 def _require_digest(fitted: Fitted, digest: str) -> None:
-    if fitted.fit.get("generator") != digest:
+    if fitted.fit.get("generator", fitted.generator) != digest:  # Version 1 has only the name.
         raise InputError(f"the fit used another generator: {fitted.generator}, as it was then")
 
 

@@ -89,7 +89,7 @@ def synthesize(
         sources.append(open_images(holdout, person_column, "test", **own_reading))
         held = Holdout(private_data(sources[-1], private.classes, *persons))
     spec = generator_for(embedding, generator)
-    opened = open_generator(spec, embedding, len(private.classes.names), settings)
+    opened, _ = open_generator(spec, embedding, len(private.classes.names), settings)
     if isinstance(opened, pools.Pool):
         for source in sources:
             pools.refuse_overlap(opened, source)

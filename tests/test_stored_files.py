@@ -53,7 +53,7 @@ def agreement(folder, images):
 
 def rendered(folder):
     fitted, latents = load_fitted(folder / "prompts.safetensors"), np.eye(2, 128, dtype="f") * 9
-    generator = load_generator(fitted.generator)
+    generator = load_generator(fitted.generator, fitted.size)
     return jax.jit(render, static_argnums=4)(
         generator, fitted.prompts, latents, None, fitted.channels
     )

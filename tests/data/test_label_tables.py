@@ -41,6 +41,7 @@ def read(tmp_path):
         CLEAN.replace("file,label,who", '"File Name","CLASS",Who'),
         CLEAN.replace("a/", "C:\\Users\\me\\a\\").replace("b/", ".\\b\\"),
         CLEAN.replace(".png", ".PNG").replace("b/é 2.PNG", "e\u0301 2"),
+        CLEAN.replace(" ", "\xa0"),
         CLEAN + CLEAN,
         "\n".join(f"{i or ''},{line}" for i, line in enumerate(CLEAN.splitlines())),
     ],

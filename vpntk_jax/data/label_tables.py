@@ -103,5 +103,5 @@ class _Files:
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    parts = re.split(r"[/\\]+", unicodedata.normalize("NFC", path).casefold())
+    parts = re.split(r"[/\\]+", unicodedata.normalize("NFKC", path).casefold())
     return tuple(part for part in parts if part not in ("", "."))

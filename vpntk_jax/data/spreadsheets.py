@@ -23,7 +23,7 @@ class Record(NamedTuple):
 def read_columns(path: pathlib.Path, wanted: Mapping[str, Sequence[str]]) -> list[Record]:
     """The rows below the header. `wanted` maps a flag to the headings that its column may have."""
     try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        lines = io.StringIO(path.read_text(encoding="utf-8-sig").replace("\xa0", " ")).readlines()
     except FileNotFoundError as error:
         raise InputError(f"no such label table: {path}") from error
     except UnicodeDecodeError as error:

@@ -56,6 +56,7 @@ def load_fitted(path: storage.PathLike) -> Fitted:
     stored = storage.load(path, "prompts")
     header: dict[str, Any] = {"size": 32, "backbone": None} | stored.header
     fields = {name: header[name] for name in _HEADER_FIELDS}
+    fields["classes"] = tuple(fields["classes"])
     sections = jax.tree.map(jnp.asarray, [stored.section(name) for name in Prompts._fields])
     return Fitted(
         prompts=Selection(**pool) if (pool := stored.section("pool")) else Prompts(*sections),
@@ -63,5 +64,5 @@ def load_fitted(path: storage.PathLike) -> Fitted:
         counts=stored.arrays.get("counts"),
         backbone=header["backbone"] and BackboneIdentity(**header["backbone"]),
         labeller=read_labeller(stored),
-        **fields | {"classes": tuple(header["classes"])},
+        **fields,
     )

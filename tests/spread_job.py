@@ -23,7 +23,7 @@ def run(data, out, patch):
 
     patch(GaussianMechanism, "_noised", record)
     vpntk_jax.release(data, epsilon=10, person_column="who", out=out)
-    vpntk_jax.fit(out, out=out, steps=12, mapping="random")
+    vpntk_jax.fit(out, out=out, steps=12)
     return sums
 
 

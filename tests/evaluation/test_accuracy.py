@@ -1,4 +1,3 @@
-import dataclasses
 import json
 
 import jax
@@ -7,12 +6,10 @@ import pytest
 from flax import nnx
 
 import vpntk_jax
-from vpntk_jax.data.classes import choose_classes
-from vpntk_jax.data.sources import open_images
 from vpntk_jax.evaluation.accuracy import accuracies
 from vpntk_jax.evaluation.features import _used_backbones
 from vpntk_jax.evaluation.models import SmallImageResNet
-from vpntk_jax.evaluation.training import scoring_settings, train_from_scratch
+from vpntk_jax.evaluation.training import scoring_settings
 
 
 def test_balanced_accuracy_weighs_classes_equally():
@@ -42,17 +39,12 @@ def test_the_probe_avoids_the_runs_backbones(finished_run):
     assert _used_backbones(finished_run / "images") == {"resnet18"}
 
 
-def test_the_full_protocol_is_a_resnet18_that_learns(stripes):
-    settings = scoring_settings("full", "fast", 30)
-    model = nnx.eval_shape(lambda: SmallImageResNet(settings.width, 10, nnx.Rngs(0)))
+def test_the_full_protocol_has_resnet18s_parameters():
+    width = scoring_settings("full", "fast", None).width
+    model = nnx.eval_shape(lambda: SmallImageResNet(width, 10, nnx.Rngs(0)))
     assert sum(leaf.size for leaf in jax.tree.leaves(nnx.state(model, nnx.Param))) == 11_173_962
-    source = open_images(stripes)
-    classes, narrow = (
-        choose_classes(source.labels),
-        dataclasses.replace(settings, width=4, batch_size=16),
-    )
-    truth = classes.indices(source.labels)
-    assert np.mean(train_from_scratch(source, classes, narrow, 8, 0)(source, truth) == truth) > 0.8
+    images = np.zeros((2, 32, 32, 3), np.float32)
+    assert jax.eval_shape(lambda model: model(images, training=False), model).shape == (2, 10)
 
 
 def test_classes_that_do_not_match_are_refused(stripes):

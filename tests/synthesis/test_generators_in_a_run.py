@@ -10,11 +10,10 @@ from PIL import Image
 
 import vpntk_jax
 from vpntk_jax import InputError
-from vpntk_jax.data.pictures import to_pixels
 from vpntk_jax.data.sources import open_images
 from vpntk_jax.generators.loading import load_generator
 from vpntk_jax.synthesis.fitted import load_fitted
-from vpntk_jax.synthesis.mapping import starting_prompts
+from vpntk_jax.synthesis.mapping import _images, starting_prompts
 
 
 @pytest.fixture(scope="module")
@@ -78,10 +77,7 @@ def test_a_learned_mapping_starts_each_class_at_its_own_conditions():
         return np.outer(pixels.mean(axis=(1, 2, 3)), [-0.1, 0.1])
 
     prompts = starting_prompts(generator, 2, 3, brightness, 0)
-    images = [
-        to_pixels(np.asarray(generator(modes[:4], prompts.shared)))
-        for modes in prompts.latent["modes"]
-    ]
+    images = [_images(generator, np.asarray(modes), 3) for modes in prompts.latent["modes"]]
     assert images[1].mean() > images[0].mean() + 30
 
 

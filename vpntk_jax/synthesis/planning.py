@@ -12,9 +12,10 @@ from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
 from vpntk_jax.privacy.report import SMALLEST_CLASS
 from vpntk_jax.quality import quality_named
+from vpntk_jax.synthesis.sampling import CANDIDATES
 from vpntk_jax.synthesis.stages.release import embedding_settings
 
-# The norm of a class's mean embedding: the median over views of the four benchmark data sets.
+# The norm of a class's mean embedding: 0.27 on CIFAR-10 and 0.43 on Fashion-MNIST.
 _USUAL_SIGNAL = 0.3
 # Core-seconds an image on the machine of docs/speed.md. Backbones are at 64 px, and scale by area.
 _SECONDS = {"resnet18": 0.0065, "dinov2_small": 0.0195, "sums": 0.004, "generator": 0.0035}
@@ -77,7 +78,7 @@ def plan(
     seconds = {
         "release": classes * per_class * (2 * viewing + labelling + _SECONDS["sums"]),
         "fit": preset.steps * preset.images_per_step * 2.6 * (drawing + viewing),
-        "sample": preset.samples * 1.25 * (drawing + labelling),
+        "sample": preset.samples * CANDIDATES * (drawing + labelling),
     }
     return {
         "noise_stddev": noise_stddev,

@@ -16,7 +16,7 @@ from vpntk_jax.generators.base import Generator
 from vpntk_jax.synthesis.assignment import assign
 from vpntk_jax.synthesis.prompts import Prompts, draw_images
 
-_CANDIDATES = 1.5  # For each sample that is kept.
+CANDIDATES = 1.5  # For each sample that is kept.
 _OWN_CLASS_BONUS = 1.0  # In logits: what it says about an image that a class's prompts drew it.
 _PIXELS_A_ROUND = 2**22
 
@@ -40,7 +40,7 @@ def draw_samples(
     rounds = -(-total // max(_PIXELS_A_ROUND // generator.size**2, 16 * classes))
     for number in range(rounds):
         kept = (wanted + number) // rounds
-        drawn = np.ceil(kept * (_CANDIDATES if scorer else 1)).astype(int)
+        drawn = np.ceil(kept * (CANDIDATES if scorer else 1)).astype(int)
         labels, key = (
             np.arange(classes).repeat(drawn),
             jax.random.fold_in(jax.random.key(seed), number),

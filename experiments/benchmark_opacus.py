@@ -1,10 +1,12 @@
 """NoisyGD against Opacus's DP-SGD, on the same features, ε and machine. Needs torch and opacus.
 
 Opacus gets every advantage: our preprocessing without its privacy cost, ordinary noise, and the
-best of five step sizes chosen on the test set. Our time includes preprocessing and compiling.
+best of five step sizes chosen on the test set. Our first run's time includes compiling.
 """
 
+import functools
 import time
+from collections.abc import Callable
 
 import numpy as np
 import opacus
@@ -24,6 +26,7 @@ EPSILON = flags.DEFINE_float("epsilon", 1.0, "The budget.")
 STEP_SIZES = flags.DEFINE_list("step_sizes", "0.1,0.3,1,3,10", "Opacus's step sizes.")
 BATCH_SIZE = flags.DEFINE_integer("batch_size", 2048, "Opacus's expected batch size.")
 MODE = flags.DEFINE_enum("mode", "ghost", ["ghost", "hooks"], "Opacus's way of clipping.")
+TRIALS = flags.DEFINE_integer("trials", 3, "Runs of each.")
 PREPROCESS = flags.DEFINE_boolean("preprocess", True, "Centre for Opacus, free of charge.")
 
 
@@ -63,23 +66,33 @@ def opacus_weights(training: Labelled, budget: Budget, passes: int, step_size: f
 def main() -> None:
     training, classes = read_features(TRAIN.value)
     test, budget = read_features(TEST.value, classes)[0], make_budget(epsilon=EPSILON.value)
-
-    def row(method: str, logits: np.ndarray, seconds: float) -> reporting.Row:
-        accuracy = np.mean(logits.argmax(axis=1) == test.labels)
-        return {"method": method, "passes": passes, "accuracy": accuracy, "seconds": seconds}
-
-    start, accountant = time.perf_counter(), Accountant(budget)
-    head = train_head(*training, len(classes.names), accountant, Remedies())
-    seconds, passes = time.perf_counter() - start, accountant.spends[-1].count
-    rows = [row("NoisyGD", head.probabilities(test.features), seconds)]
-
     prepare = Preprocessing(unit_rows(training.features).mean(axis=0) * PREPROCESS.value).apply
-    prepared = Labelled(prepare(training.features), training.labels)
-    for step_size in STEP_SIZES.value:
-        start = time.perf_counter()
-        weights = opacus_weights(prepared, budget, passes, float(step_size))
-        seconds = time.perf_counter() - start
-        rows.append(row(f"Opacus, step {step_size}", prepare(test.features) @ weights.T, seconds))
+    prepared, passes = Labelled(prepare(training.features), training.labels), []
+
+    def ours() -> Callable[[np.ndarray], np.ndarray]:
+        accountant = Accountant(budget)
+        head = train_head(*training, len(classes.names), accountant, Remedies())
+        passes.append(accountant.spends[-1].count)
+        return head.logits
+
+    def theirs(step_size: float) -> Callable[[np.ndarray], np.ndarray]:
+        weights = opacus_weights(prepared, budget, passes[0], step_size)
+        return lambda features: prepare(features) @ weights.T
+
+    def row(method: str, learn: Callable[[], Callable[[np.ndarray], np.ndarray]]) -> reporting.Row:
+        scores, seconds = [], []
+        for _ in range(TRIALS.value):
+            start, logits = time.perf_counter(), learn()
+            seconds.append(time.perf_counter() - start)
+            scores.append(np.mean(logits(test.features).argmax(axis=1) == test.labels))
+        accuracy = {"accuracy": np.mean(scores), "lowest": min(scores), "highest": max(scores)}
+        times = {"first run's seconds": seconds[0], "fastest": min(seconds)}
+        return {"method": method, "passes": passes[0], **accuracy, **times}
+
+    rows = [row("NoisyGD", ours)]
+    rows += [
+        row(f"Opacus, step {s}", functools.partial(theirs, float(s))) for s in STEP_SIZES.value
+    ]
     reporting.write_table("benchmark_opacus", rows)
 
 

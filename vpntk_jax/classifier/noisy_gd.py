@@ -8,18 +8,17 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
 from vpntk_jax import devices
 from vpntk_jax.privacy.accountant import GaussianMechanism
-from vpntk_jax.privacy.clipping import Factors
+from vpntk_jax.privacy.clipping import AnyArray, Factors
 from vpntk_jax.privacy.gradients import noised_gradient_sum
 from vpntk_jax.progress import progress
 
-Weights = Float[Array, "class feature"]
+Weights = Float[AnyArray, "class feature"]
 
 
 class State(NamedTuple):
@@ -34,7 +33,7 @@ class Examples(NamedTuple):
 
 
 def init(optimiser: optax.GradientTransformation, classes: int, features: int) -> State:
-    weights = jnp.zeros((classes, features), jnp.float32)
+    weights = np.zeros((classes, features), np.float32)
     return State(weights, optimiser.init(weights))
 
 
@@ -51,9 +50,10 @@ def descend(
 ) -> Weights:
     """Takes as many steps as `mechanism` was paid for, and returns the last weights."""
     state, steps = init(optimiser, classes, chunks[0].features.shape[1]), mechanism.spend.count
+    state = jax.device_get(state)  # The head is small, and on the host its update compiles nothing.
     for _ in progress(range(steps), "NoisyGD", steps):
         noised = noised_gradient_sum(mechanism, gradient_factors, state.weights, chunks)
-        state = step(optimiser, state, jnp.asarray(noised, jnp.float32))
+        state = step(optimiser, state, noised.astype(np.float32))
     return state.weights
 
 

@@ -1,4 +1,4 @@
-"""A release, a fit and NoisyGD with seeded noise, however the test has spread them.
+"""A release with its NoisyGD, and a fit, with seeded noise, however the test has spread them.
 
 Usage: DATA OUT COORDINATOR PROCESS_ID. Saves each sum as it was before its noise.
 """
@@ -8,9 +8,21 @@ import sys
 
 import jax
 import numpy as np
+from flax import nnx
 
 import vpntk_jax
 from vpntk_jax.privacy.accountant import GaussianMechanism
+
+
+class Flat(nnx.Module):
+    """A generator that compiles at once."""
+
+    size, latent_size = 32, 3
+    conditions = property(lambda _: np.zeros((0, 0)))
+    prompt_sites = property(lambda _: {"bias": (32, 32, 3)})
+
+    def __call__(self, latents, prompts):
+        return jax.numpy.tanh(latents[:, None, None] + prompts["bias"])
 
 
 def run(data, out, patch):
@@ -23,7 +35,8 @@ def run(data, out, patch):
 
     patch(GaussianMechanism, "_noised", record)
     vpntk_jax.release(data, epsilon=10, person_column="who", out=out)
-    vpntk_jax.fit(out, out=out, steps=12)
+    small = vpntk_jax.release(data, epsilon=10, method="dp_merf", out=f"{out}_fit")
+    vpntk_jax.fit(small, out=small.parent, generator=Flat(), steps=12)
     return sums
 
 

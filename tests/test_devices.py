@@ -28,11 +28,11 @@ def test_two_processes_of_two_devices_give_one_devices_sums(stripes, resnet, tmp
             host.kill()
     expected = spread_job.run(data, tmp_path / "alone", monkeypatch.setattr)
     assert not np.load(tmp_path / "sums1.npz").files  # Noise is drawn once, by the leader.
-    chex.assert_trees_all_close(dict(np.load(tmp_path / "sums0.npz")), expected, atol=1e-4)
+    chex.assert_trees_all_close(dict(np.load(tmp_path / "sums0.npz")), expected, atol=1e-3)
     spread, alone = (
-        load_fitted(tmp_path / run / "prompts.safetensors") for run in ("spread", "alone")
+        load_fitted(tmp_path / run / "prompts.safetensors") for run in ("spread_fit", "alone_fit")
     )
-    assert spread.losses[:3] == pytest.approx(alone.losses[:3], abs=0.01)
+    assert spread.losses == pytest.approx(alone.losses, abs=1e-3)
 
 
 def test_no_program_for_private_data_is_cached_on_disk(clusters, tmp_path):

@@ -43,7 +43,7 @@ class Holdout(Generic[Source]):
         self._answer: Callable | None = None
 
     def reserve(self, accountant: Accountant) -> None:
-        self._data.checked()
+        self._data.source.check()
         self._unit = accountant.budget.unit
         self._answer = reserve_sums(
             accountant, {"holdout": Query(share=SHARE, shape=(), classes=2)}

@@ -22,6 +22,7 @@ Learner = Callable[[Features, Labels], Callable[[Features], Labels]]
 FOLDS = 4
 
 _LARGEST_RHO = 1e6  # Far past the point where noise matters.
+_PROBE_GAIN = 10**0.5  # As C = 10, an argument that newer scikit-learn deprecates.
 
 
 def held_out_guesses(learner: Learner, features: Features, labels: Labels, seed: int) -> Labels:
@@ -48,9 +49,9 @@ def rehearsal(budget: Budget, examples: int, remedies: Remedies, seed: int) -> L
 def linear_probe(features: Features, labels: Labels) -> Callable[[Features], Labels]:
     """Logistic regression without privacy, on features prepared as for NoisyGD."""
     prepare = Preprocessing(unit_rows(features).mean(axis=0)).apply
-    model = sklearn.linear_model.LogisticRegression(C=10, max_iter=1000)
-    model.fit(prepare(features), labels)
-    return lambda unseen: model.predict(prepare(unseen))
+    model = sklearn.linear_model.LogisticRegression(max_iter=1000)
+    model.fit(_PROBE_GAIN * prepare(features), labels)
+    return lambda unseen: model.predict(_PROBE_GAIN * prepare(unseen))
 
 
 def nearest_mean(features: Features, labels: Labels) -> Callable[[Features], Labels]:

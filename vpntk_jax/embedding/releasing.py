@@ -35,6 +35,7 @@ COUNTS_SHARE = 0.01
 STATISTICS_SHARE = 0.09
 LABELLER_SHARE = 0.45
 
+_PUBLIC_BATCH = 16
 _HASTE = 2  # The labeller's features are wide, so each of its steps is dear.
 
 
@@ -70,9 +71,12 @@ def make_release(
             held.append((np.asarray(features, np.float16), batch.labels))
         return batch
 
+    # The same on any number of devices: one batch size, and no shift that rounding could change.
     statistics = prior = stats.public_statistics(
-        _views(backbone.model, method.views, *_on_device(pixels))
-        for pixels in np.resize(public_pixels, _whole_batches(public_pixels.shape, batch_size))
+        _views(
+            backbone.model, method.views, to_signed(pixels), np.zeros((len(pixels), 2), np.int32)
+        )
+        for pixels in public_pixels.reshape(-1, _PUBLIC_BATCH, *public_pixels.shape[1:])
     )
     networks = random_networks(settings, {view: len(prior[view].centre) for view in prior})
     queries, size_is_public = {}, accountant.budget.neighbours == "replace_one"
@@ -143,10 +147,6 @@ def _chunks(
         counts = {"counts": as_factors(np.ones((len(labels), 1)))}
         padded = np.pad(own, (0, len(labels) - len(own)))
         yield Chunk(labels, counts | contribute(*_on_device(pixels)), padded)
-
-
-def _whole_batches(shape: tuple[int, ...], batch_size: int) -> tuple[int, ...]:
-    return (-(-shape[0] // batch_size), batch_size, *shape[1:])
 
 
 def _on_device(pixels: np.ndarray) -> tuple[Array, Array]:

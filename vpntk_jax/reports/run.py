@@ -15,6 +15,7 @@ from vpntk_jax.reports.markup import Markup, curve, element, strip, table, write
 
 REPORT_FILE = "report.html"
 
+_USEFUL_NOISE = 0.1
 _PURPOSES = {
     "counts": "Class sizes",
     "means": "Centres and scales of the features",
@@ -65,7 +66,7 @@ def _guarantee(privacy: PrivacyReport) -> Iterator[Markup]:
     yield element(
         "p",
         f"Everything in this folder is differentially private at ε = {epsilon:.4g} and "
-        f"δ = {delta:g}. It would look almost the same after {change_of(privacy)}. Someone who "
+        f"δ = {delta:g}. That limits the effect of {change_of(privacy)}. Someone who "
         "knows all the other data, and has even odds on whether that change was made, guesses "
         f"right at most {math.ceil(1000 * best_guess) / 10:g} % of the time.",
     )
@@ -91,6 +92,9 @@ def _holdout(folder: pathlib.Path) -> Iterator[Markup]:
             f"{scores['accuracy']:.1%} for {scores['model']}. The figure is noised, with a "
             f"standard deviation of about {scores['noise_stddev']:.1%}, and paid from the budget.",
         )
+        if scores["noise_stddev"] > _USEFUL_NOISE:
+            text = "It is mostly noise: there are too few held-out images for this epsilon."
+            yield element("p", text, style="warning")
 
 
 def _spending(privacy: PrivacyReport) -> Iterator[Markup]:

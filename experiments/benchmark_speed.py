@@ -114,10 +114,8 @@ def pipeline() -> Iterator[reporting.Row]:
         release = read_release(storage.load(f"{folder}/0/release.safetensors", "release"))
     assert release.labeller is not None
     backbone, labeller = map(reload_backbone, (release.backbone, release.labeller.backbone))
-    batch_size, stages = (
-        batch_size_for(release.labeller.backbone.input_size),
-        jax.jit(lambda b, x: b.stages(x)[-1]),
-    )
+    batch_size = batch_size_for(release.labeller.backbone.input_size)
+    stages = jax.jit(lambda b, x: b.stages(x)[-1])
     images = np.zeros((batch_size, 32, 32, 3), np.float32)
     passes = timed(
         lambda: [
@@ -138,10 +136,8 @@ def pipeline() -> Iterator[reporting.Row]:
 
 
 def fit_step(release: Release, embedder: Embedder) -> reporting.Row:
-    generator, settings = (
-        load_generator("plain32"),
-        fit_settings(release.settings, None, 0, None, {}),
-    )
+    generator = load_generator("plain32")
+    settings = fit_settings(release.settings, None, 0, None, {})
     start = starting_prompts(generator, len(release.classes), 3, None, 0)
     problem = fitting.Problem(generator, embedder, targets_of(release), start)
     states = [fitting.init(problem, settings)]

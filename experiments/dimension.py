@@ -85,10 +85,8 @@ def size_rows(dimensions: list[int], random: np.random.Generator) -> Iterator[re
 
 
 def main() -> None:
-    dimensions, random = (
-        list(map(int, DIMENSIONS.value)),
-        np.random.default_rng(reporting.SEED.value),
-    )
+    dimensions = list(map(int, DIMENSIONS.value))
+    random = np.random.default_rng(reporting.SEED.value)
     reporting.write_table("dimension_formula", list(formula_rows(dimensions, random)))
     rows = list(error_rows(dimensions, random))
     reporting.write_table("dimension_error", rows)

@@ -23,10 +23,8 @@ from vpntk_jax.privacy.clipping import bounded, total
 def test_the_fast_path_equals_the_definition_in_value_and_gradient(kind, tokens, compiled):
     keys = jax.random.split(jax.random.key(0))
     network = random_network(kind, np.random.default_rng(0), features=7, sine_units=5, scale=1.0)
-    inputs, probe = (
-        jax.random.normal(keys[0], (4, tokens, 7)),
-        jax.random.normal(keys[1], (network.parameters.size,)),
-    )
+    inputs = jax.random.normal(keys[0], (4, tokens, 7))
+    probe = jax.random.normal(keys[1], (network.parameters.size,))
 
     def outputs(method):
         def score(inputs):

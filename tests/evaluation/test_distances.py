@@ -8,10 +8,8 @@ RANDOM = np.random.default_rng(0)
 
 
 def test_the_frechet_distance_equals_its_textbook_form():
-    one, other = (
-        RANDOM.normal(size=(80, 5)),
-        1 + RANDOM.normal(size=(60, 5)) @ RANDOM.random((5, 5)),
-    )
+    one = RANDOM.normal(size=(80, 5))
+    other = 1 + RANDOM.normal(size=(60, 5)) @ RANDOM.random((5, 5))
     first, second = np.cov(one.T), np.cov(other.T)
     spreads = np.trace(first + second - 2 * scipy.linalg.sqrtm(first @ second).real)
     expected = np.sum((one.mean(0) - other.mean(0)) ** 2) + spreads

@@ -41,7 +41,7 @@ def main():
         ).eval()
         for key, tensor in model.state_dict().items():  # Two values each, so that they compress.
             coins = torch.randint(2, tensor.shape).float()
-            positive = key.endswith(("stored_var", "gamma", "output_layer.0.gain"))
+            positive = key.endswith(("stored_var", "gamma", "layer.0.gain", "layer.0.bias"))
             tensor.copy_(0.5 + coins if positive else (coins - 0.5) / 2)
         (folder := root / name).mkdir()
         options = {"_use_new_zipfile_serialization": zipped}

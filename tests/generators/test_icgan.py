@@ -26,10 +26,8 @@ def models(tmp_path):
 
 @pytest.mark.parametrize(("name", "size"), [("plain64", 64), ("cc128", 128), ("plain256", 256)])
 def test_images_equal_the_upstream_models(models, name, size):
-    generator, expected = (
-        load_generator(f"icgan:{models / name}"),
-        np.load(models / name / "expected.npz"),
-    )
+    generator = load_generator(f"icgan:{models / name}")
+    expected = np.load(models / name / "expected.npz")
     latents = np.hstack([generator.conditions[:2], expected["noise"]])
     images = jax.jit(lambda g, z: g(z, zero_prompts(g)))(generator, latents)
     chex.assert_shape(images, (2, size, size, 3))

@@ -109,10 +109,8 @@ def test_the_papers_method_gives_features_that_a_probe_learns_from(stripes, resn
 def test_a_pool_is_sorted_weighted_and_declared_public(finished_run, write_folder, tmp_path):
     random = np.random.default_rng(1)
     lines = random.integers(200, size=(60, 16, 1, 3)) + random.integers(56, size=(60, 16, 16, 3))
-    lines[20:40], lines[40:] = (
-        lines[20:40].swapaxes(1, 2).copy(),
-        random.integers(256, size=(20, 1, 1, 3)),
-    )
+    lines[20:40] = lines[20:40].swapaxes(1, 2).copy()
+    lines[40:] = random.integers(256, size=(20, 1, 1, 3))
     pool = write_folder(tmp_path / "pool", lines.astype(np.uint8), ["any"] * 60)
     fitted = vpntk_jax.fit(finished_run, out=tmp_path / "run", generator=f"pool:{pool}")
     labels, weights = load_fitted(fitted).prompts

@@ -24,7 +24,7 @@ _SAMPLE_NAME = re.compile(r"synthetic_\d+\.png")
 _GRID_COLUMNS, _GRID_ROWS, _CELL, _GAP, _LABEL_WIDTH = 12, 100, 64, 2, 130
 
 
-def require_replaceable(out: pathlib.Path) -> None:
+def require_replaceable(out: pathlib.Path, as_features: bool) -> None:
     """Sampling replaces what it wrote before, and nothing of the user's own."""
     images, table, features = out / IMAGES_FOLDER, out / LABELS_FILE, out / FEATURES_FILE
     foreign = [
@@ -35,15 +35,17 @@ def require_replaceable(out: pathlib.Path) -> None:
     ]
     if table.exists() and not table.read_bytes().startswith(b"file,label,p_"):
         foreign.append(table)
-    if features.exists() and read_origin(features) is None:
+    if as_features and features.exists() and read_origin(features) is None:
         foreign.append(features)
     if foreign:
         raise InputError(f"sampling would replace {foreign[0]}; move it or choose another --out")
 
 
 def clear(out: pathlib.Path) -> None:
-    for name in (LABELS_FILE, GRID_FILE, FEATURES_FILE):
+    for name in (LABELS_FILE, GRID_FILE):
         (out / name).unlink(missing_ok=True)
+    if read_origin(out / FEATURES_FILE):
+        (out / FEATURES_FILE).unlink()
     _remove(out / IMAGES_FOLDER)
 
 

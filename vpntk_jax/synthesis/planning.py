@@ -59,10 +59,8 @@ def plan(
     require_integer("classes", classes, 2, MAX_CLASSES)
     require_integer("per_class", per_class, 1, 10**9)
     budget = make_budget(epsilon=epsilon, delta=delta, neighbours=neighbours)
-    settings, preset = (
-        embedding_settings(quality, "default", size, channels, 0),
-        quality_named(quality),
-    )
+    settings = embedding_settings(quality, "default", size, channels, 0)
+    preset = quality_named(quality)
     values = checked_values(
         settings, blank_backbone("resnet18", preset.backbone_input(size)), classes
     )

@@ -41,10 +41,8 @@ def draw_samples(
     for number in range(rounds):
         kept = (wanted + number) // rounds
         drawn = np.ceil(kept * (CANDIDATES if scorer else 1)).astype(int)
-        labels, key = (
-            np.arange(classes).repeat(drawn),
-            jax.random.fold_in(jax.random.key(seed), number),
-        )
+        labels = np.arange(classes).repeat(drawn)
+        key = jax.random.fold_in(jax.random.key(seed), number)
         pixels = draw_pixels(generator, prompts, channels, labels, key)
         chances = own = np.eye(classes, dtype=np.float32)[labels]
         if scorer:

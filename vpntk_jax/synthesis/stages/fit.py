@@ -202,11 +202,9 @@ def open_generator(
 
 def _with_site(problem: Problem, released: Release, settings: FitSettings) -> Problem:
     """Adds what the two sites outside the generator need."""
-    classes, size, channels = (
-        len(released.classes),
-        released.settings.size,
-        released.settings.channels,
-    )
+    classes = len(released.classes)
+    size = released.settings.size
+    channels = released.settings.channels
     if settings.site == "pixel":
         added = Prompts({"pixel": jnp.zeros((classes, size, size, channels))}, {})
         return problem._replace(start=problem.start.updated(added))

@@ -54,13 +54,14 @@ def sample(
       generator: the fit's generator, if that was a `Generator` or its folder has moved.
       weights: a folder with the backbone's model.safetensors, in place of the hub.
     """
-    check_sampling(count, proportions, seed, pathlib.Path(out))
+    check_sampling(count, proportions, seed)
     fitted = load_fitted(runs.find(run, runs.PROMPTS_FILE))
     prompts, spec = fitted.prompts, fitted.generator if generator is None else generator
     as_features = isinstance(prompts, Prompts) and "feature" in prompts.latent
     path = pathlib.Path(out, FEATURES_FILE if as_features else gallery.IMAGES_FOLDER)
     if not devices.is_leader():
         return path
+    gallery.require_replaceable(path.parent, as_features)
     wanted = quotas(count or quality_named(fitted.quality).samples, _shares(fitted, proportions))
     scorer = None if as_features else _scorer(fitted, weights)
     with runs.locked(out) as folder:
@@ -83,12 +84,11 @@ def sample(
     return path
 
 
-def check_sampling(count: int | None, proportions: str, seed: int, out: pathlib.Path) -> None:
+def check_sampling(count: int | None, proportions: str, seed: int) -> None:
     if count is not None:
         require_integer("count", count, 1, _MAX_COUNT)
     require_choice("proportions", proportions, ("balanced", "noised"))
     require_seed(seed)
-    gallery.require_replaceable(out)
 
 
 def _shares(fitted: Fitted, proportions: str) -> np.ndarray:
@@ -147,10 +147,8 @@ def _write_features(
     weights: PathLike | None,
 ) -> None:
     assert fitted.backbone is not None  # Every file with feature prompts records it.
-    backbone, labels = (
-        reload_backbone(fitted.backbone, weights),
-        np.arange(len(wanted)).repeat(wanted),
-    )
+    backbone = reload_backbone(fitted.backbone, weights)
+    labels = np.arange(len(wanted)).repeat(wanted)
     features = draw_features(generator, prompts, fitted.channels, backbone, labels, seed)
     features += np.asarray(prompts.latent["feature"])[labels]
     gallery.clear(path.parent)

@@ -74,15 +74,14 @@ def synthesize(
     tuning: Any = {k: v for k, v in options.items() if k in Tuning.__annotations__}
     embedding = embedding_settings(quality, method, size, channels, seed)
     settings = fit_settings(embedding, steps, seed, ntk, tuning)
-    check_sampling(count, proportions, seed, pathlib.Path(out))
+    check_sampling(count, proportions, seed)
+    gallery.require_replaceable(pathlib.Path(out), as_features=settings.site == "feature")
     persons = (person_column, person_pattern)
     private = private_data(open_images(data, person_column, **reading), classes, *persons)
     runs.keep_apart(data, out)
-    budget, sources, held = (
-        budget_for(private, embedding, epsilon, delta, neighbours),
-        [private.source],
-        None,
-    )
+    budget = budget_for(private, embedding, epsilon, delta, neighbours)
+    sources = [private.source]
+    held = None
     if holdout is not None:
         runs.keep_apart(holdout, out)
         own_reading = holdout_reading(reading, holdout_labels)

@@ -22,7 +22,7 @@ FULL_SIZES = flags.DEFINE_list(
 
 
 def main() -> None:
-    rows, sizes = [], FULL_SIZES.value or [None] * len(TRAIN.value)
+    rows, sizes = [], FULL_SIZES.value or [""] * len(TRAIN.value)
     for training_file, test_file, size in zip(TRAIN.value, TEST.value, sizes, strict=True):
         training, classes = read_features(training_file)
         test = read_features(test_file, classes)[0]

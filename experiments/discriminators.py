@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from vpntk_jax.generators.instance64 import CONDITION_SIZE
+from vpntk_jax.generators.instance64 import CONDITION_SIZE, with_biases
 from vpntk_jax.layers import Maps, average_pool, convolve
 
 Weights = Mapping[str, Array]
@@ -18,7 +18,7 @@ _RESIDUAL_CHANNELS = (64, 128, 256, 384)
 
 def plain_shapes() -> dict[str, tuple[int, ...]]:
     pairs = enumerate(itertools.pairwise(_PLAIN_CHANNELS))
-    return _with_biases({f"{i}": (3, 3, *pair) for i, pair in pairs} | {"score": (4096, 1)})
+    return with_biases({f"{i}": (3, 3, *pair) for i, pair in pairs} | {"score": (4096, 1)})
 
 
 def plain(weights: Weights, maps: Maps, _: Array) -> Float[Array, "batch"]:
@@ -38,7 +38,7 @@ def residual_shapes() -> dict[str, tuple[int, ...]]:
     for i, (inputs, outputs) in enumerate(itertools.pairwise(_RESIDUAL_CHANNELS)):
         kernels[f"{i}.a"], kernels[f"{i}.b"] = (3, 3, inputs, inputs), (3, 3, inputs, outputs)
         kernels[f"{i}.skip"] = (1, 1, inputs, outputs)
-    return _with_biases(kernels | {"projection": (CONDITION_SIZE, width)})
+    return with_biases(kernels | {"projection": (CONDITION_SIZE, width)})
 
 
 def residual(weights: Weights, maps: Maps, conditions: Array) -> Float[Array, "batch"]:
@@ -49,11 +49,6 @@ def residual(weights: Weights, maps: Maps, conditions: Array) -> Float[Array, "b
     hidden = _leaky(_layer(weights, "hidden", maps.reshape(len(maps), -1)))
     agreement = jnp.sum(hidden * _layer(weights, "projection", conditions), axis=1)
     return _layer(weights, "score", hidden)[:, 0] + agreement / hidden.shape[1] ** 0.5
-
-
-def _with_biases(kernels: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
-    biases = {f"{name}.bias": shape[-1:] for name, shape in kernels.items()}
-    return {f"{name}.kernel": shape for name, shape in kernels.items()} | biases
 
 
 def _layer(weights: Weights, name: str, inputs: Array) -> Array:

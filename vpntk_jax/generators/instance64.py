@@ -34,6 +34,11 @@ def tensor_shapes() -> dict[str, tuple[int, ...]]:
             f"stages.{i}.film_b": (_STYLE, 2 * outputs),
             f"stages.{i}.conv_b": (3, 3, outputs, outputs),
         }
+    return with_biases(kernels)
+
+
+def with_biases(kernels: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
+    """From each layer's kernel shape to the names and shapes of its two tensors."""
     biases = {f"{name}.bias": shape[-1:] for name, shape in kernels.items()}
     return {f"{name}.kernel": shape for name, shape in kernels.items()} | biases
 

@@ -22,12 +22,15 @@ def embed(
     embedder: Embedder, images: Maps, shifts: Int[Array, "batch 2"], ntk: str
 ) -> dict[str, Factors]:
     """Each image's gradient in each view, not yet scaled to unit norm."""
-    return embed_views(embedder, image_views(embedder.backbone, images, shifts), ntk)
+    views = image_views(embedder.backbone, images, shifts)
+    return embed_views(embedder.statistics, embedder.networks, views, ntk)
 
 
-def embed_views(embedder: Embedder, views: Views, ntk: str) -> dict[str, Factors]:
+def embed_views(
+    statistics: dict[str, Statistics], networks: dict[str, Network], views: Views, ntk: str
+) -> dict[str, Factors]:
     return {
-        view: gradient_factors(network, embedder.statistics[view].standardise(views[view]), ntk)
-        for view, network in embedder.networks.items()
+        view: gradient_factors(network, statistics[view].standardise(views[view]), ntk)
+        for view, network in networks.items()
         if view in views
     }

@@ -19,8 +19,9 @@ from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import Batch, batch_size_for, batches
 from vpntk_jax.data.pictures import to_signed
 from vpntk_jax.embedding import statistics as stats
-from vpntk_jax.embedding.embedder import Embedder, embed
+from vpntk_jax.embedding.embedder import embed_views
 from vpntk_jax.embedding.labeller import Labeller, labeller_features
+from vpntk_jax.embedding.networks import Network
 from vpntk_jax.embedding.release import EmbeddingSettings, Release, random_networks
 from vpntk_jax.embedding.views import Views, image_views, own_shifts
 from vpntk_jax.methods import METHODS
@@ -35,7 +36,6 @@ COUNTS_SHARE = 0.01
 STATISTICS_SHARE = 0.09
 LABELLER_SHARE = 0.45
 
-_PUBLIC_BATCH = 16
 _HASTE = 2  # The labeller's features are wide, so each of its steps is dear.
 
 
@@ -71,12 +71,13 @@ def make_release(
             held.append((np.asarray(features, np.float16), batch.labels))
         return batch
 
-    # The same on any number of devices: one batch size, and no shift that rounding could change.
+    # The prior and both passes share one compiled backbone, the dearest part of a small release.
+    views = functools.partial(_views, backbone.model, method.views)
+    # The same on any number of devices: one device's batch, and no shift for rounding to change.
+    rows = batch_size // jax.local_device_count()
     statistics = prior = stats.public_statistics(
-        _views(
-            backbone.model, method.views, to_signed(pixels), np.zeros((len(pixels), 2), np.int32)
-        )
-        for pixels in public_pixels.reshape(-1, _PUBLIC_BATCH, *public_pixels.shape[1:])
+        views(to_signed(public_pixels[end - rows : end]), np.zeros((rows, 2), np.int32))
+        for end in range(rows, len(public_pixels) + 1, rows)
     )
     networks = random_networks(settings, {view: len(prior[view].centre) for view in prior})
     queries, size_is_public = {}, accountant.budget.neighbours == "replace_one"
@@ -91,7 +92,7 @@ def make_release(
             _chunks(
                 map(with_labeller_features, read("Release, pass 1 of 2")),
                 weights,
-                functools.partial(_moments, backbone.model, prior),
+                lambda *batch: _moments(prior, views(*batch)),
             ),
         )
         statistics = stats.noised_statistics(prior, answers, answers["counts"].value.sum())
@@ -115,8 +116,12 @@ def make_release(
         )
         for view, network in networks.items()
     }
-    gradients = functools.partial(_gradients, Embedder(backbone.model, statistics, networks), ntk)
-    answers |= noised_sums(accountant, queries, _chunks(read("Release"), weights, gradients))
+    chunks = _chunks(
+        read("Release"),
+        weights,
+        lambda *batch: _gradients(statistics, networks, views(*batch), ntk),
+    )
+    answers |= noised_sums(accountant, queries, chunks)
     sums = {view: answers[f"sums/{view}"].value.astype(np.float32) for view in networks}
     report = privacy_report(accountant, data.classes.source)
     return Release(
@@ -159,13 +164,12 @@ def _views(backbone: Backbone, names: tuple[str, ...], images: Array, shifts: Ar
     return {name: views[name] for name in names}
 
 
-@jax.jit
-def _moments(
-    backbone: Backbone, prior: dict[str, stats.Statistics], images: Array, shifts: Array
-) -> dict[str, Factors]:
-    return stats.moment_contributions(prior, _views(backbone, tuple(prior), images, shifts))
+_moments = jax.jit(stats.moment_contributions)
 
 
 @functools.partial(jax.jit, static_argnames="ntk")
-def _gradients(embedder: Embedder, ntk: str, images: Array, shifts: Array) -> dict[str, Factors]:
-    return {f"sums/{view}": part for view, part in embed(embedder, images, shifts, ntk).items()}
+def _gradients(
+    statistics: dict[str, stats.Statistics], networks: dict[str, Network], views: Views, ntk: str
+) -> dict[str, Factors]:
+    gradients = embed_views(statistics, networks, views, ntk)
+    return {f"sums/{view}": part for view, part in gradients.items()}

@@ -93,7 +93,8 @@ def loss(
     if problem.features is not None:
         rows = jax.random.randint(draw_key, labels.shape, 0, problem.features.shape[1])
         pooled = problem.features[labels, rows] + prompts.latent["feature"][labels]
-        gradients = embed_views(problem.embedder, {POOLED_VIEW: pooled[:, None]}, settings.ntk)
+        _, statistics, networks = problem.embedder
+        gradients = embed_views(statistics, networks, {POOLED_VIEW: pooled[:, None]}, settings.ntk)
     else:
         latents = devices.split_everywhere(draw_latents(draw_key, prompts, classes, per_class))
         images = render(problem.generator, prompts, latents, labels, channels)

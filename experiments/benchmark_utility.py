@@ -32,7 +32,7 @@ def tasks() -> Iterator[Task]:
         if PER_CLASS.value:
             name = f"{PER_CLASS.value} a class at {IMBALANCE.value:g} to 1"
             task = task.shrunk(name, 32, PER_CLASS.value, IMBALANCE.value)
-        yield task
+        yield task.with_test_sample(32)
 
 
 def row(task: Task, method: str, epsilon: float | None, scores: dict[str, Any]) -> reporting.Row:

@@ -10,7 +10,10 @@ PER_CLASS = flags.DEFINE_integer("per_class", None, "Training images a class, to
 
 
 def celeba_tasks(size: int = 64) -> list[Task]:
-    tasks = [Task(name, CELEBA.value, CELEBA.value, {"task": name}) for name in TASKS.value]
+    tasks = [
+        Task(name, CELEBA.value, CELEBA.value, {"task": name}).with_test_sample(size)
+        for name in TASKS.value
+    ]
     if PER_CLASS.value is None:
         return tasks
     return [task.shrunk(f"{PER_CLASS.value} a class", size, PER_CLASS.value) for task in tasks]

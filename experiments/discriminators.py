@@ -3,12 +3,11 @@
 import itertools
 from collections.abc import Mapping
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from vpntk_jax.generators.instance64 import CONDITION_SIZE, with_biases
-from vpntk_jax.layers import Maps, average_pool, convolve
+from vpntk_jax.layers import Maps, average_pool, convolve, leaky
 
 Weights = Mapping[str, Array]
 
@@ -23,7 +22,7 @@ def plain_shapes() -> dict[str, tuple[int, ...]]:
 
 def plain(weights: Weights, maps: Maps, _: Array) -> Float[Array, "batch"]:
     for i in range(len(_PLAIN_CHANNELS) - 1):
-        maps = _leaky(_layer(weights, f"{i}", maps))
+        maps = leaky(_layer(weights, f"{i}", maps))
         maps = _halved(maps) if i % 2 else maps
     return _layer(weights, "score", maps.reshape(len(maps), -1))[:, 0]
 
@@ -42,11 +41,11 @@ def residual_shapes() -> dict[str, tuple[int, ...]]:
 
 
 def residual(weights: Weights, maps: Maps, conditions: Array) -> Float[Array, "batch"]:
-    maps = _halved(_leaky(_layer(weights, "stem", maps)))
+    maps = _halved(leaky(_layer(weights, "stem", maps)))
     for i in range(len(_RESIDUAL_CHANNELS) - 1):
-        path = _leaky(_layer(weights, f"{i}.b", _halved(_leaky(_layer(weights, f"{i}.a", maps)))))
+        path = leaky(_layer(weights, f"{i}.b", _halved(leaky(_layer(weights, f"{i}.a", maps)))))
         maps = (path + _layer(weights, f"{i}.skip", _halved(maps))) / 2**0.5
-    hidden = _leaky(_layer(weights, "hidden", maps.reshape(len(maps), -1)))
+    hidden = leaky(_layer(weights, "hidden", maps.reshape(len(maps), -1)))
     agreement = jnp.sum(hidden * _layer(weights, "projection", conditions), axis=1)
     return _layer(weights, "score", hidden)[:, 0] + agreement / hidden.shape[1] ** 0.5
 
@@ -55,10 +54,6 @@ def _layer(weights: Weights, name: str, inputs: Array) -> Array:
     kernel = weights[f"{name}.kernel"]
     outputs = inputs @ kernel if kernel.ndim == 2 else convolve(inputs, kernel)
     return outputs + weights[f"{name}.bias"]
-
-
-def _leaky(values: Array) -> Array:
-    return jax.nn.leaky_relu(values, 0.2)
 
 
 def _halved(maps: Maps) -> Maps:

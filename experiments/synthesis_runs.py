@@ -3,7 +3,7 @@
 import json
 import pathlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,19 @@ from absl import flags
 import vpntk_jax
 from experiments import reporting
 from vpntk_jax import storage
+from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import all_pixels
 from vpntk_jax.data.classes import choose_classes
 from vpntk_jax.data.sources import Data, open_images
 
 QUALITY = flags.DEFINE_string("quality", "fast", "Of the runs.")
 STEPS = flags.DEFINE_integer("steps", None, "Of each fit, to scale it down.")
+IMAGES_PER_STEP = flags.DEFINE_integer("images_per_step", None, "Of each fit, likewise.")
 COUNT = flags.DEFINE_integer("count", None, "Samples of each run, to scale it down.")
 PROTOCOL = flags.DEFINE_string("protocol", "small", "Of the evaluation.")
 SCORING_STEPS = flags.DEFINE_integer("scoring_steps", None, "Of the evaluation, to scale it down.")
+SCORING_SIZE = flags.DEFINE_integer("scoring_size", 64, "Larger images are scored at this size.")
+TEST_IMAGES = flags.DEFINE_integer("test_images", None, "Score on this many, to scale it down.")
 PROBE_IMAGES = flags.DEFINE_integer("probe_images", 1000, "For the probe and the distances.")
 
 
@@ -41,20 +45,24 @@ class Task(NamedTuple):
             ]
             for c in range(len(classes.names))
         ]
-        chosen = np.sort(np.concatenate(rows))
-        pixels = all_pixels(source.subset(chosen), labels[chosen], size=size, channels=3).pixels
-        train = (pixels, np.array(classes.names)[labels[chosen]])
+        train = _arrays(source.subset(np.sort(np.concatenate(rows))), size)
         return self._replace(name=f"{self.name}, {name}", train=train)
 
-    @property
-    def train_reading(self) -> Mapping[str, Any]:
-        return {} if isinstance(self.train, tuple) else self.reading
+    def with_test_sample(self, size: int) -> "Task":
+        """With as many test images as --test_images asks for."""
+        if TEST_IMAGES.value is None:
+            return self
+        source = open_images(self.test, usual_split="test", **self.reading)
+        return self._replace(test=_arrays(source.sample(TEST_IMAGES.value, 0), size))
+
+    def reading_of(self, data: Data) -> Mapping[str, Any]:
+        return {} if isinstance(data, tuple) else self.reading
 
 
 def scored_run(task: Task, releasing: Mapping[str, Any], **fitting: Any) -> dict[str, Any]:
     """Runs with the same `releasing` share one release. Its `repeat` only tells releases apart."""
     released = _folder(task.name, {"quality": QUALITY.value, **releasing})
-    fitting = {"steps": STEPS.value, **fitting}
+    fitting = {"steps": STEPS.value, "images_per_step": IMAGES_PER_STEP.value, **fitting}
     run = released.with_name(
         released.name + "," + _folder("fit", {**fitting, "count": COUNT.value}).name
     )
@@ -62,38 +70,48 @@ def scored_run(task: Task, releasing: Mapping[str, Any], **fitting: Any) -> dict
     def samples() -> Data:
         options = {name: value for name, value in releasing.items() if name != "repeat"}
         vpntk_jax.release(
-            task.train, out=released, quality=QUALITY.value, **options, **task.train_reading
+            task.train,
+            out=released,
+            quality=QUALITY.value,
+            **options,
+            **task.reading_of(task.train),
         )
         vpntk_jax.fit(released, out=run, **fitting)
         return vpntk_jax.sample(run, out=run, count=COUNT.value)
 
-    return _scores(task, run, samples, min(releasing.get("size", 32), 64))
+    return _scores(task, run, samples, min(releasing.get("size", 32), SCORING_SIZE.value))
 
 
 def scored_real_data(task: Task) -> dict[str, Any]:
     """The ceiling: the same classifier, trained on the real images without privacy."""
 
     def images() -> Data:
-        source = open_images(task.train, **task.train_reading)
-        everything = np.zeros(len(source.names))
-        return all_pixels(source, everything, size=32, channels=3).pixels, np.array(source.labels)
+        return _arrays(open_images(task.train, **task.reading_of(task.train)), 32)
 
     return _scores(task, _folder(task.name, {"real": True}), images, 32)
 
 
-def _scores(task: Task, run: pathlib.Path, make: Any, size: int) -> dict[str, Any]:
+def _scores(task: Task, run: pathlib.Path, make: Callable[[], Data], size: int) -> dict[str, Any]:
     options: dict[str, Any] = {
         "protocol": PROTOCOL.value,
         "steps": SCORING_STEPS.value,
         "probe_images": PROBE_IMAGES.value,
+        "size": size,
     }
-    path = run.parent / "scores" / f"{run.name},{_folder('scored', options).name}.json"
+    scored = _folder("scored", options | {"test": TEST_IMAGES.value}).name
+    path = run.parent / "scores" / f"{run.name},{scored}.json"
     if not path.exists():
         start, synthetic = time.perf_counter(), make()
         minutes = (time.perf_counter() - start) / 60
-        scores = vpntk_jax.evaluate(synthetic, task.test, size=size, **options, **task.reading)
+        reading = task.reading_of(task.test)
+        scores = vpntk_jax.evaluate(synthetic, task.test, **options, **reading)
         storage.write_bytes(path, storage.json_bytes(scores | {"minutes": minutes}))
     return json.loads(path.read_bytes())
+
+
+def _arrays(source: ImageSource, size: int) -> Data:
+    everything = np.zeros(len(source.names))
+    return all_pixels(source, everything, size=size, channels=3).pixels, np.array(source.labels)
 
 
 def _folder(name: str, options: Mapping[str, Any]) -> pathlib.Path:

@@ -53,7 +53,8 @@ def test_an_experiment_writes_its_table_and_plot(run, arguments, table, rows, cl
 def test_the_utility_benchmark_keeps_its_runs(run, photos, resnet, monkeypatch):
     arguments = (
         f"benchmark_utility --train={photos} --test={photos} --methods=default --epsilons=10 "
-        "--per_class=70 --imbalance=2 --steps=12 --count=8 --scoring_steps=25 --probe_images=0"
+        "--per_class=70 --imbalance=2 --steps=12 --count=8 --scoring_steps=25 --probe_images=0 "
+        "--test_images=40"
     )
     (row,) = run(arguments, "benchmark_utility")
     assert 0 <= float(row["worst class"]) <= float(row["accuracy"]) <= 1

@@ -1,4 +1,4 @@
-"""Convolution and pooling on NHWC maps, in the forms that XLA runs fastest on a CPU."""
+"""Layers on NHWC maps, in the forms that XLA runs fastest on a CPU."""
 
 import jax
 import jax.numpy as jnp
@@ -79,6 +79,10 @@ def _convolve_by_pixel(maps: Maps, kernel: Array, stride: int) -> Maps:
 
     rows = [[output_at(y, x) for x in range(0, width, stride)] for y in range(0, height, stride)]
     return jnp.stack([jnp.stack(row, axis=1) for row in rows], axis=1)
+
+
+def leaky(values: Array) -> Array:
+    return jax.nn.leaky_relu(values, 0.2)
 
 
 def average_pool(maps: Maps, side: int) -> Maps:

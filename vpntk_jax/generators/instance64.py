@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from vpntk_jax.backbones.checkpoint import Checkpoint
 from vpntk_jax.generators import sites
-from vpntk_jax.layers import Maps, convolve, double_bilinear
+from vpntk_jax.layers import Maps, convolve, double_bilinear, leaky
 
 CONDITION_SIZE = 64
 
@@ -65,11 +65,11 @@ class Instance64(nnx.Module):
         return paths | sites.layer_sites(layers)
 
     def __call__(self, latents: Float[Array, "batch latent"], prompts: Mapping[str, Array]) -> Maps:
-        style = _leaky(self._layer("style.1", _leaky(self._layer("style.0", latents))))
+        style = leaky(self._layer("style.1", leaky(self._layer("style.0", latents))))
 
         def film(name: str, maps: Maps) -> Maps:
             gain, bias = jnp.split(self._layer(name, style)[:, None, None], 2, axis=-1)
-            return _leaky(_normed(maps) * (1 + gain) + bias)
+            return leaky(_normed(maps) * (1 + gain) + bias)
 
         side_path = sites.INPUT_PATH_SCALE * latents @ prompts["input_path"]
         maps = (self._layer("stem", style) + side_path).reshape(-1, 4, 4, _CHANNELS[0])
@@ -81,16 +81,12 @@ class Instance64(nnx.Module):
             maps += self._layer(f"{stage}.conv_b", film(f"{stage}.film_b", maps))
             maps = sites.prompted(maps / 2**0.5, prompts, i + 1)
         rgb = self.weights["rgb.kernel"] + sites.OUTPUT_PATH_SCALE * prompts["output_path"]
-        return jnp.tanh(convolve(_leaky(_normed(maps)), rgb) + self.weights["rgb.bias"])
+        return jnp.tanh(convolve(leaky(_normed(maps)), rgb) + self.weights["rgb.bias"])
 
     def _layer(self, name: str, inputs: Array) -> Array:
         kernel = self.weights[f"{name}.kernel"]
         outputs = inputs @ kernel if kernel.ndim == 2 else convolve(inputs, kernel)
         return outputs + self.weights[f"{name}.bias"]
-
-
-def _leaky(values: Array) -> Array:
-    return jax.nn.leaky_relu(values, 0.2)
 
 
 def _normed(maps: Maps) -> Maps:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from vpntk_jax.backbones.checkpoint import Checkpoint
 from vpntk_jax.generators import sites
-from vpntk_jax.layers import Maps, convolve, convolve_padded
+from vpntk_jax.layers import Maps, convolve, convolve_padded, leaky
 
 # The side and the channels of the map that enters each activation.
 _LAYERS = ((4, 256), (8, 128), (8, 128), (16, 64), (16, 64), (32, 32), (32, 32))
@@ -60,7 +60,7 @@ class Plain32(nnx.Module):
 
 
 def _activate(maps: Maps) -> Maps:
-    maps = jax.nn.leaky_relu(maps, 0.2)
+    maps = leaky(maps)
     return maps * jax.lax.rsqrt(2 * (jnp.mean(maps**2, axis=-1, keepdims=True) + 1e-6))
 
 

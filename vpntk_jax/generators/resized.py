@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -11,7 +10,7 @@ from jaxtyping import Array, Float
 
 from vpntk_jax.generators.base import Generator
 from vpntk_jax.generators.sites import OUTPUT_PATH_SCALE
-from vpntk_jax.layers import Maps, average_pool, convolve, double_bilinear
+from vpntk_jax.layers import Maps, average_pool, convolve, double_bilinear, leaky
 
 # Stored prompts assume these fixed filters: the 2-D cosine basis on 3×3 pixels of each colour.
 _COSINES = np.cos(np.pi * np.outer(np.arange(3), np.arange(3) + 0.5) / 3)
@@ -43,6 +42,6 @@ class Resized(nnx.Module):
         images = self.generator(latents, prompts)
         for i in range(self.stages):
             images = double_bilinear(images)
-            edges = jax.nn.leaky_relu(convolve(images, jnp.asarray(_FILTERS, images.dtype)), 0.2)
+            edges = leaky(convolve(images, jnp.asarray(_FILTERS, images.dtype)))
             images += convolve(edges, OUTPUT_PATH_SCALE * prompts[f"doubling.{i}"])
         return average_pool(images.clip(-1, 1) if self.stages else images, self.size)

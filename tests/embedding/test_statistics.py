@@ -27,6 +27,15 @@ def test_much_data_is_centred_and_scaled_to_unit_mean_square():
     assert np.mean(np.sum(tokens**2, axis=1)) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize("stretch", [5 + np.zeros(50), 1 + 20 * (np.arange(50) < 3)])
+def test_data_far_past_the_clips_is_not_left_too_large(stretch):
+    wide = (PRIVATE * stretch).astype(np.float32)
+    tokens = estimate(wide, 1, len(wide)).standardise(wide)[:, 0]
+    assert np.linalg.norm(tokens.mean(axis=0)) < 0.2
+    # Where a few coordinates hold all the variance, its floor errs towards a wider kernel.
+    assert 0.4 < np.mean(np.sum(tokens**2, axis=1)) < 1.3
+
+
 @pytest.mark.parametrize("noised_size", [-300, 0, 5])
 def test_hardly_any_data_falls_back_to_the_prior(noised_size):
     statistics = estimate(PRIVATE[:5], 0.1, noised_size)

@@ -20,7 +20,7 @@ class Quality:
     images_per_step: int
     latent_step_size: float
     shared_step_size: float
-    samples: int  # At 32 px.
+    samples: int
     scoring_width: int
     scoring_steps: int
     scoring_batch_size: int
@@ -30,10 +30,6 @@ class Quality:
 
     def labeller_size(self, size: int) -> int:
         return max(self.labeller_input, min(size, 224))
-
-    def sample_count(self, size: int) -> int:
-        """Fewer of larger images, each of which costs far more time and disk."""
-        return self.samples * SIZES[0] // size
 
 
 _STANDARD = Quality(
@@ -48,7 +44,7 @@ _STANDARD = Quality(
     images_per_step=100,
     latent_step_size=0.02,
     shared_step_size=0.01,
-    samples=60_000,
+    samples=50_000,
     scoring_width=64,
     scoring_steps=1500,
     scoring_batch_size=256,
@@ -66,7 +62,7 @@ QUALITIES = {
         images_per_step=40,
         latent_step_size=0.02,
         shared_step_size=0.005,
-        samples=60_000,
+        samples=20_000,
         scoring_width=32,
         scoring_steps=1000,
         scoring_batch_size=128,

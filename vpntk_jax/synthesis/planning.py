@@ -76,7 +76,7 @@ def plan(
     seconds = {
         "release": classes * per_class * (2 * viewing + labelling + _SECONDS["sums"]),
         "fit": preset.steps * preset.images_per_step * 2.6 * (drawing + viewing),
-        "sample": preset.sample_count(size) * CANDIDATES * (drawing + labelling),
+        "sample": preset.samples * CANDIDATES * (drawing + labelling),
     }
     return {
         "noise_stddev": noise_stddev,

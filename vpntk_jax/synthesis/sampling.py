@@ -16,7 +16,7 @@ from vpntk_jax.generators.base import Generator
 from vpntk_jax.synthesis.assignment import assign
 from vpntk_jax.synthesis.prompts import Prompts, draw_images
 
-CANDIDATES = 1.25  # For each sample that is kept.
+CANDIDATES = 1.5  # For each sample that is kept.
 _OWN_CLASS_BONUS = 1.0  # In logits: what it says about an image that a class's prompts drew it.
 _PIXELS_A_ROUND = 2**22
 

@@ -48,7 +48,7 @@ def sample(
     Args:
       run: a prompts file, or the folder that holds it.
       out: a folder, which may be the run's own.
-      count: samples in all; by default that of the quality and the size.
+      count: samples in all; by default that of the quality.
       proportions: "balanced", or "noised" to follow the noised class sizes.
       seed: draws the latents.
       generator: the fit's generator, if that was a `Generator` or its folder has moved.
@@ -62,8 +62,7 @@ def sample(
     if not devices.is_leader():
         return path
     gallery.require_replaceable(path.parent, as_features)
-    count = count or quality_named(fitted.quality).sample_count(fitted.size)
-    wanted = quotas(count, _shares(fitted, proportions))
+    wanted = quotas(count or quality_named(fitted.quality).samples, _shares(fitted, proportions))
     scorer = None if as_features else _scorer(fitted, weights)
     with runs.locked(out) as folder:
         runs.require_same_release(folder, fitted.fit["release"], fitted.privacy)

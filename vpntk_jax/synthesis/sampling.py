@@ -14,6 +14,7 @@ from vpntk_jax.embedding.labeller import Scorer
 from vpntk_jax.embedding.views import pooled_features
 from vpntk_jax.generators.base import Generator
 from vpntk_jax.synthesis.assignment import assign
+from vpntk_jax.synthesis.lighting import relit
 from vpntk_jax.synthesis.prompts import Prompts, draw_images
 
 CANDIDATES = 1.5  # For each sample that is kept.
@@ -35,7 +36,8 @@ def draw_samples(
     wanted: Int[np.ndarray, "class"],
     seed: int,
 ) -> Iterator[Sample]:
-    """`wanted` samples of each class. A `scorer` relabels them, and drops the most doubtful."""
+    """`wanted` samples of each class. With a `scorer` their lighting is varied, since it can then
+    relabel them and drop the most doubtful."""
     classes, total = len(wanted), int(wanted.sum())
     rounds = -(-total // max(_PIXELS_A_ROUND // generator.size**2, 16 * classes))
     for number in range(rounds):
@@ -46,6 +48,7 @@ def draw_samples(
         pixels = draw_pixels(generator, prompts, channels, labels, key)
         chances = own = np.eye(classes, dtype=np.float32)[labels]
         if scorer:
+            pixels = relit(pixels, np.random.default_rng([seed, number]))
             scores = scorer(pixels)
             labels, chances = assign(scores + _OWN_CLASS_BONUS * own, kept), np.exp(scores)
         for row in np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0)):

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from vpntk_jax.synthesis.lighting import relit
+
+RANDOM = np.random.default_rng(0)
+
+
+def test_colour_images_get_other_exposures_and_tints():
+    pixels = RANDOM.integers(60, 140, (2000, 1, 1, 3), np.uint8)
+    logs = np.log(relit(pixels, RANDOM) / pixels)[:, 0, 0]
+    assert logs.mean() == pytest.approx(0, abs=0.01)
+    assert logs.mean(axis=1).std() == pytest.approx(np.hypot(0.12, 0.06 / 3**0.5), rel=0.1)
+    assert (logs[:, 0] - logs[:, 1]).std() == pytest.approx(0.06 * 2**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_grey_stays_grey_and_black_stays_black(channels):
+    pixels = RANDOM.integers(256, size=(50, 4, 4, 1), dtype=np.uint8).repeat(channels, axis=-1)
+    pixels[:, 0] = pixels[0] = 0
+    result = relit(pixels, RANDOM)
+    assert result.shape == pixels.shape and result.dtype == np.uint8
+    assert (result == result[..., :1]).all() and not result[pixels == 0].any()
+    assert (result != pixels).any()

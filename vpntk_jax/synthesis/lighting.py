@@ -1,0 +1,23 @@
+"""Varies the samples' exposure and white balance.
+
+The views hardly see an image's mean colour, so a fit leaves each class too few casts. A classifier
+that is trained on such samples learns the cast in place of the class.
+"""
+
+import numpy as np
+from jaxtyping import UInt8
+
+Pixels = UInt8[np.ndarray, "image size size channel"]
+
+# Standard deviations of the gains' logarithms: for all channels together, and for each alone.
+_EXPOSURE, _TINT = 0.12, 0.06
+
+
+def relit(pixels: Pixels, random: np.random.Generator) -> Pixels:
+    """Black stays black. No tint is stronger than those that the images differ by already, so
+    grey ones stay grey."""
+    colours = np.log1p(pixels.mean(axis=(1, 2)))
+    tint = min(_TINT, (colours - colours.mean(axis=1, keepdims=True)).std(axis=0).mean())
+    logs = random.normal(0, _EXPOSURE, (len(pixels), 1)) + random.normal(0, tint, colours.shape)
+    gains = np.exp(logs).astype(np.float32)[:, None, None]
+    return np.rint(pixels * gains).clip(0, 255).astype(np.uint8)

@@ -20,6 +20,7 @@ _PURPOSES = {
     "counts": "Class sizes",
     "means": "Centres and scales of the features",
     "squares": "Centres and scales of the features",
+    "overshoot": "Centres and scales of the features",
     "sums": "The embedding that images are fitted to",
     "labeller": "The classifier that labels the images",
     "mean": "The features' mean",

@@ -58,7 +58,7 @@ def test_removing_the_first_file_stays_within_every_sensitivity(
     fewer = shutil.copytree(photos, tmp_path / "fewer")
     min(fewer.rglob("*.png")).unlink()
     moved = distances(sums_before_noise(photos), sums_before_noise(fewer))
-    assert sum(not name.startswith("labeller/") for name in moved) == 1 + 3 * 9
+    assert sum(not name.startswith("labeller/") for name in moved) == 2 + 3 * 9
     assert moved["labeller/gradients/0"] > 0.998
     assert max(moved.values()) <= 1
     assert min(share for name, share in moved.items() if name.startswith("sums/")) > 0.998

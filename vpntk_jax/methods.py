@@ -24,6 +24,7 @@ class Method:
     eta: float | None = None
     alpha: float = 0.0
     steps: int | None = None
+    memory: float = 0.8  # See FitSettings. It has no flag.
 
 
 METHODS = {
@@ -48,6 +49,7 @@ METHODS = {
         eta=1e-2,
         alpha=0.05,
         steps=200,
+        memory=0.0,
     ),
     "dp_ntk": Method(views=("plain.pixels",), network="relu"),
     "dp_merf": Method(views=("plain.pixels",), network="fourier"),

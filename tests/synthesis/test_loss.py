@@ -10,7 +10,19 @@ import pytest
 from vpntk_jax import storage
 from vpntk_jax.embedding.release import read_release
 from vpntk_jax.privacy.clipping import as_factors
-from vpntk_jax.synthesis.loss import LOSSES, Target, embedding_loss, targets_of
+from vpntk_jax.synthesis.loss import (
+    LOSSES,
+    Target,
+    class_sums,
+    embedding_loss,
+    no_recent_images,
+    remembered,
+    targets_of,
+)
+
+
+def batch_of(rows, classes=1):
+    return class_sums({"view": as_factors(jnp.asarray(rows))}, classes)
 
 
 def test_the_loss_is_unbiased_at_any_batch_size():
@@ -19,7 +31,7 @@ def test_the_loss_is_unbiased_at_any_batch_size():
     exact = jnp.sum((points.mean(axis=0) - wanted) ** 2) / (wanted @ wanted)
     for batch in (2, 3):
         losses = [
-            embedding_loss({"view": as_factors(points[np.array(rows)])}, targets, jnp.array([0]))
+            embedding_loss(batch_of(points[np.array(rows)]), targets, jnp.array([0]))
             for rows in itertools.product(range(2), repeat=batch)
         ]
         assert np.mean(losses) == pytest.approx(float(exact), rel=1e-5)
@@ -31,7 +43,7 @@ def test_without_repulsion_only_the_pull_of_the_target_is_left():
     @jax.jit
     @jax.value_and_grad
     def loss(rows, repulsion):
-        return embedding_loss({"view": as_factors(rows)}, targets, jnp.array([0]), repulsion)
+        return embedding_loss(batch_of(rows), targets, jnp.array([0]), repulsion=repulsion)
 
     rows = jnp.array([[0, 1.0], [0.6, 0.8]])
     (full, _), (same, gradient) = loss(rows, 1.0), loss(rows, 0.0)
@@ -51,6 +63,32 @@ def test_empty_classes_and_negative_counts_give_usable_targets(finished_run, cou
 
 def test_the_mixed_loss_adds_the_cosine_distance():
     targets = {"view": Target(jnp.array([[[0.5, 0]]]), jnp.array(0.25))}
-    gradients = {"view": as_factors(jnp.array([[0.6, 0.8], [0.6, 0.8]]))}
-    losses = [embedding_loss(gradients, targets, jnp.array([0]), kind=kind) for kind in LOSSES]
+    batch = batch_of([[0.6, 0.8], [0.6, 0.8]])
+    losses = [embedding_loss(batch, targets, jnp.array([0]), kind=kind) for kind in LOSSES]
     assert losses == pytest.approx([0.65 / 0.25, 0.4, 0.65 / 0.25 + 0.4], rel=1e-5)
+
+
+def test_recent_images_fade_with_age_and_stay_in_their_class():
+    recent = no_recent_images({"view": Target(jnp.zeros((3, 1, 2)), jnp.array(1.0))})
+    recent = remembered(recent, batch_of([[1.0, 0]] * 4, 2), jnp.array([2, 0]), 0.5)
+    recent = remembered(recent, batch_of([[0, 1.0]] * 2), jnp.array([2]), 0.5)
+    np.testing.assert_allclose(recent.weights, [0.5, 0, 1.5])
+    np.testing.assert_allclose(recent.means["view"][:, 0], [[1, 0], [0, 0], [1 / 3, 2 / 3]], 1e-5)
+
+
+def test_recent_images_keep_the_value_and_the_mean_gradient_but_cut_its_noise():
+    points = np.random.default_rng(0).normal(0.5, 1, (200, 50)).astype(np.float32)
+    targets, classes = {"view": Target(jnp.zeros((1, 1, 50)), jnp.array(1.0))}, jnp.array([0])
+    recent = remembered(no_recent_images(targets), batch_of(points), classes, 1.0)
+
+    def first_image(other, recent):
+        def loss(row):
+            return embedding_loss(batch_of(jnp.stack([row, other])), targets, classes, recent)
+
+        return jax.value_and_grad(loss)(points[0])
+
+    each_partner = jax.jit(jax.vmap(first_image, (0, None)))
+    (values, noisy), (same, calm) = each_partner(points, None), each_partner(points, recent)
+    np.testing.assert_allclose(same, values, atol=1e-6)
+    np.testing.assert_allclose(calm.mean(axis=0), noisy.mean(axis=0), atol=1e-6)
+    assert calm.std(axis=0).mean() < noisy.std(axis=0).mean() / 100

@@ -13,11 +13,19 @@ from vpntk_jax.embedding.embedder import Embedder, embed, embed_views
 from vpntk_jax.embedding.views import MAX_SHIFT
 from vpntk_jax.generators.base import Generator
 from vpntk_jax.methods import POOLED_VIEW
-from vpntk_jax.synthesis.loss import Target, embedding_loss
+from vpntk_jax.synthesis.loss import (
+    Recent,
+    Target,
+    class_sums,
+    embedding_loss,
+    no_recent_images,
+    remembered,
+)
+from vpntk_jax.synthesis.optimiser import optimiser
 from vpntk_jax.synthesis.prompts import Prompts, draw_latents, render
 
-_WARM_UP_STEPS = 20
-_REPULSION_RAMP = 60
+_MOMENTUM = 0.9
+_REPULSION_RAMP = 30
 _LATENT_PENALTY = 1.0  # Keeps latents where the generator was trained.
 
 
@@ -33,6 +41,7 @@ class FitSettings:
     loss: str = "mmd"
     kappa: float = 1.0  # A prompt p has the effect κ p.
     alpha: float = 0.0  # The weight of ‖p‖².
+    memory: float = 0.0  # What an image of the last step is worth, against one of this step.
     ntk: str = "fast"
     seed: int = 0
 
@@ -52,6 +61,7 @@ class FitState(NamedTuple):
     step: Int[Array, ""]
     prompts: Prompts  # The part that is trained, with κ applied.
     optimiser: optax.OptState
+    recent: Recent | None
     losses: Float[Array, "step"]
 
 
@@ -59,7 +69,8 @@ class FitState(NamedTuple):
 def init(problem: Problem, settings: FitSettings) -> FitState:
     prompts = jax.tree.map(jnp.copy, problem.start.at(settings.site))
     state = _optimiser(settings).init(prompts)
-    return FitState(jnp.zeros((), jnp.int32), prompts, state, jnp.zeros(settings.steps))
+    recent = no_recent_images(problem.targets) if settings.memory else None
+    return FitState(jnp.zeros((), jnp.int32), prompts, state, recent, jnp.zeros(settings.steps))
 
 
 @jax.jit(static_argnames=("settings", "channels"), donate_argnames="state")
@@ -68,23 +79,24 @@ def step(problem: Problem, state: FitState, settings: FitSettings, channels: int
     key = jax.random.fold_in(jax.random.key(settings.seed), state.step)
     # Far from the data its pull is weak, and images that repel each other at once never arrive.
     repulsion = jnp.minimum(state.step / min(_REPULSION_RAMP, settings.steps / 3), 1) ** 2
-    value, gradients = jax.value_and_grad(loss)(
-        state.prompts, problem, key, repulsion, settings, channels
+    (value, recent), gradients = jax.value_and_grad(loss, has_aux=True)(
+        state.prompts, problem, state.recent, key, repulsion, settings, channels
     )
-    updates, optimiser = _optimiser(settings).update(gradients, state.optimiser)
+    updates, moments = _optimiser(settings).update(gradients, state.optimiser)
     prompts = jax.tree.map(jnp.add, state.prompts, updates)
     losses = state.losses.at[state.step].set(value)
-    return devices.on_every_device(FitState(state.step + 1, prompts, optimiser, losses))
+    return devices.on_every_device(FitState(state.step + 1, prompts, moments, recent, losses))
 
 
 def loss(
     trained: Prompts,
     problem: Problem,
+    recent: Recent | None,
     key: Array,
     repulsion: Array,
     settings: FitSettings,
     channels: int,
-) -> Float[Array, ""]:
+) -> tuple[Float[Array, ""], Recent | None]:
     prompts, class_count = problem.start.updated(trained), len(problem.start.latent["shift"])
     class_key, draw_key, shift_key = jax.random.split(key, 3)
     classes = jax.random.permutation(class_key, class_count)[: settings.classes_per_step]
@@ -106,20 +118,13 @@ def loss(
         moved = optax.tree.sub(trained, problem.start.at(settings.site))
         square_norm = optax.tree.norm(moved, squared=True) / settings.kappa**2
         penalty += settings.alpha * square_norm / class_count
-    return embedding_loss(gradients, problem.targets, classes, repulsion, settings.loss) + penalty
+    batch = class_sums(gradients, len(classes))
+    value = embedding_loss(batch, problem.targets, classes, recent, repulsion, settings.loss)
+    return value + penalty, recent and remembered(recent, batch, classes, settings.memory)
 
 
 def _optimiser(settings: FitSettings) -> optax.GradientTransformation:
-    def adam(step_size: float) -> optax.GradientTransformation:
-        def schedule(count: Array) -> Array:
-            warm_up = jnp.minimum((count + 1) / _WARM_UP_STEPS, 1)
-            decay = jnp.minimum(2 * (1 - count / settings.steps), 1)
-            # Adam ignores its gradients' scale, so steps of η on p are steps of κ η on κ p.
-            return settings.kappa * step_size * warm_up * decay
-
-        return optax.adam(schedule, b1=0.9, b2=0.99)  # type: ignore[arg-type]
-
-    return optax.partition(
-        {"latent": adam(settings.latent_step_size), "shared": adam(settings.shared_step_size)},
-        Prompts("latent", "shared"),  # type: ignore[arg-type]
-    )
+    # Adam ignores its gradients' scale, so steps of η on p are steps of κ η on κ p.
+    latent, shared = settings.latent_step_size, settings.shared_step_size
+    momentum = 0.0 if settings.memory else _MOMENTUM  # Two lags together would oscillate.
+    return optimiser(settings.steps, settings.kappa * latent, settings.kappa * shared, momentum)

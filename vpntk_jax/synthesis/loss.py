@@ -24,6 +24,18 @@ class Target(NamedTuple):
     energy: Float[Array, ""]  # The mean square norm that the class means would have without noise.
 
 
+class Batch(NamedTuple):
+    sums: dict[str, Array]  # Of the embeddings at unit norm, by view and class.
+    size: int  # Images a class.
+
+
+class Recent(NamedTuple):
+    """The synthetic images of the last few steps."""
+
+    means: dict[str, Float[Array, "class unit feature"]]
+    weights: Float[Array, "class"]  # How many images each mean is worth.
+
+
 def targets_of(release: Release) -> dict[str, Target]:
     """Class means by view. A class that is too small is topped up with the average of all."""
     counts = np.maximum(release.counts, 0)
@@ -47,33 +59,66 @@ def _energy(sums: np.ndarray, sizes: np.ndarray, noise_stddev: float) -> float:
     return float(np.clip(max(signal, 2 * error) / np.sum(sizes**2), _SMALLEST_ENERGY, 1))
 
 
+def class_sums(gradients: Mapping[str, Factors], classes: int) -> Batch:
+    """`gradients` holds equally many images of each class, class by class."""
+    sums = {}
+    for view, factors in gradients.items():
+        left, right = (part.reshape(classes, -1, *part.shape[1:]) for part in factors)
+        sums[view] = total(bounded(Factors(left, right), 1.0, fill=True))
+    return Batch(sums, left.shape[1])
+
+
+def no_recent_images(targets: Mapping[str, Target]) -> Recent:
+    means = {view: jnp.zeros_like(target.means) for view, target in targets.items()}
+    return Recent(means, jnp.zeros(len(next(iter(means.values())))))
+
+
+def remembered(recent: Recent, batch: Batch, classes: Int[Array, "class"], memory: float) -> Recent:
+    """With the batch's images, and every image's weight multiplied by `memory`."""
+    weights, means = recent.weights[classes, None, None], dict(recent.means)
+    for view, sums in batch.sums.items():
+        old = means[view][classes]
+        new = (weights * old + sums.reshape(old.shape)) / (weights + batch.size)
+        means[view] = means[view].at[classes].set(new, unique_indices=True)
+    return Recent(means, memory * recent.weights.at[classes].add(batch.size))
+
+
 def embedding_loss(
-    gradients: Mapping[str, Factors],
+    batch: Batch,
     targets: Mapping[str, Target],
     classes: Int[Array, "class"],
+    recent: Recent | None = None,
     repulsion: Array | float = 1.0,
     kind: str = "mmd",
 ) -> Float[Array, ""]:
     """The squared MMD between class means over the target's energy, one minus their cosine, or
     the sum of both; averaged over classes and views.
 
-    `gradients` holds equally many images of each of `classes`, class by class. The MMD is
-    unbiased: the plain distance between batch means would reward a loss of diversity.
-    `repulsion` scales the gradient that drives synthetic images apart, and not the value.
+    The MMD is unbiased: the plain distance between batch means would reward a loss of diversity.
+    `recent` and `repulsion` change only the gradient that drives synthetic images apart, and not
+    the value. That gradient is mostly noise if each image meets just the few others of its batch,
+    so it meets the recent ones too.
     """
-    losses = []
-    for view, factors in gradients.items():
-        left, right = (part.reshape(len(classes), -1, *part.shape[1:]) for part in factors)
-        batch, target = left.shape[1], targets[view]
+    losses, size = [], batch.size
+    for view, sums in batch.sums.items():
+        target = targets[view]
         wanted = target.means[classes]
-        sums = total(bounded(Factors(left, right), 1.0, fill=True)).reshape(wanted.shape)
-        pairs = (jnp.sum(sums**2) / len(classes) - batch) / (batch * (batch - 1))
-        pairs = repulsion * pairs + (1 - repulsion) * jax.lax.stop_gradient(pairs)
-        products = jnp.sum(sums * wanted, axis=(1, 2))
-        mmd = 1 + (pairs - 2 * products.mean() / batch) / target.energy
+        sums = sums.reshape(wanted.shape)
+        within = _inner(sums, sums) - size
+        pairs = met = within.mean() / (size * (size - 1))
+        if recent is not None:
+            weights = recent.weights[classes]
+            across = 2 * weights * _inner(sums, recent.means[view][classes])
+            met = jnp.mean((within + across) / (size * (size - 1 + weights)))
+        pairs = repulsion * met + jax.lax.stop_gradient(pairs - repulsion * met)
+        products = _inner(sums, wanted)
+        mmd = 1 + (pairs - 2 * products.mean() / size) / target.energy
         losses.append(LOSSES[kind][0] * mmd)
         if LOSSES[kind][1]:
             # With the target's length less its noise, which would otherwise weaken this term.
-            lengths = jnp.sqrt(jnp.sum(sums**2, axis=(1, 2)) * target.energy)
-            losses[-1] += 1 - jnp.mean(products / lengths)
+            losses[-1] += 1 - jnp.mean(products / jnp.sqrt(_inner(sums, sums) * target.energy))
     return jnp.mean(jnp.stack(losses))
+
+
+def _inner(first: Array, second: Array) -> Float[Array, "class"]:
+    return jnp.sum(first * second, axis=(1, 2))

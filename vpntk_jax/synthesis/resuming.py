@@ -31,12 +31,13 @@ def run_fit(
     """Runs to the last step. A checkpoint counts only if it was saved with the same `identity`."""
     state = _resumed(fitting.init(problem, settings), checkpoint, identity)
     problem, state = devices.on_every_device((problem, state))
-    first, saved_at = int(state.step), time.monotonic()
+    first, due = int(state.step), time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
     for _ in progress(range(first, settings.steps), "Fitting prompts", settings.steps, first):
         state = jax.block_until_ready(fitting.step(problem, state, settings, channels))
-        if devices.is_leader() and time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
+        if devices.is_leader() and (now := time.monotonic()) >= due:
             storage.save(checkpoint, "checkpoint", {"fit": identity}, _named_leaves(state))
-            saved_at = time.monotonic()
+            # It is as large as the release, so one that takes over a second is saved less often.
+            due = now + _SECONDS_BETWEEN_CHECKPOINTS * max(1, time.monotonic() - now)
     return jax.device_get(state)
 
 

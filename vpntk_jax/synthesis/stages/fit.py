@@ -178,6 +178,7 @@ def fit_settings(
         loss=chosen.loss,
         kappa=float(chosen.kappa),
         alpha=float(chosen.alpha),
+        memory=method.memory,
         ntk=chosen.ntk,
         seed=int(seed),
     )

@@ -156,6 +156,14 @@ def test_class_names_stay_text_in_folders_and_the_grid(tmp_path):
     assert sorted(open_images(tmp_path / "out" / "images", labels=table).labels) == sorted(names)
 
 
+def test_no_picture_in_the_grid_covers_a_long_class_name(tmp_path):
+    black = Sample(0, np.zeros((32, 32, 1), np.uint8), np.ones(1))
+    gallery.write_gallery(tmp_path, ["invasive ductal carcinoma, grade three"], [black])
+    with Image.open(tmp_path / "grid.png") as grid:
+        blank = (np.asarray(grid) == 255).all(axis=(0, 2))
+    assert len(blank) > 300 and blank[-70:-66].all()
+
+
 def test_a_users_own_label_table_is_not_replaced(run):
     (run / "labels.csv").write_text("file,label\nmine.png,cat\n")
     with pytest.raises(InputError, match=r"labels\.csv"):

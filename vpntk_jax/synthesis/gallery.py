@@ -21,7 +21,7 @@ LABELS_FILE = "labels.csv"
 GRID_FILE = "grid.png"
 
 _SAMPLE_NAME = re.compile(r"synthetic_\d+\.png")
-_GRID_COLUMNS, _GRID_ROWS, _CELL, _GAP, _LABEL_WIDTH = 12, 100, 64, 2, 130
+_GRID_COLUMNS, _GRID_ROWS, _CELL, _GAP, _MARGIN, _WIDEST_NAME = 12, 100, 64, 2, 6, 600
 
 
 def require_replaceable(out: pathlib.Path, as_features: bool) -> None:
@@ -87,15 +87,15 @@ def first_pictures(out: pathlib.Path, classes: Sequence[str]) -> list[list[Image
 
 def _grid(classes: Sequence[str], rows: Sequence[Sequence[Image.Image]]) -> Image.Image:
     pitch = _CELL + _GAP
-    size = (_LABEL_WIDTH + pitch * max(map(len, rows)), pitch * len(classes))
-    grid = Image.new("RGB", size, "white")
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 14)
+    left = min(round(max(map(font.getlength, classes))), _WIDEST_NAME) + 2 * _MARGIN
+    grid = Image.new("RGB", (left + pitch * max(map(len, rows)), pitch * len(classes)), "white")
     for row, (name, pictures) in enumerate(zip(classes, rows, strict=False)):
         top = row * pitch
-        ImageDraw.Draw(grid).text((6, top + _CELL // 2), name, "black", font, anchor="lm")
+        ImageDraw.Draw(grid).text((_MARGIN, top + _CELL // 2), name, "black", font, anchor="lm")
         for column, picture in enumerate(pictures):
             cell = picture.resize((_CELL, _CELL), Image.Resampling.NEAREST)
-            grid.paste(cell, (_LABEL_WIDTH + column * pitch, top))
+            grid.paste(cell, (left + column * pitch, top))
     return grid
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from vpntk_jax.generators.instance64 import CONDITION_SIZE, with_biases
-from vpntk_jax.layers import Maps, average_pool, convolve, leaky
+from vpntk_jax.layers import Maps, average_pool, leaky, named_layer
 
 Weights = Mapping[str, Array]
 
@@ -22,9 +22,9 @@ def plain_shapes() -> dict[str, tuple[int, ...]]:
 
 def plain(weights: Weights, maps: Maps, _: Array) -> Float[Array, "batch"]:
     for i in range(len(_PLAIN_CHANNELS) - 1):
-        maps = leaky(_layer(weights, f"{i}", maps))
+        maps = leaky(named_layer(weights, f"{i}", maps))
         maps = _halved(maps) if i % 2 else maps
-    return _layer(weights, "score", maps.reshape(len(maps), -1))[:, 0]
+    return named_layer(weights, "score", maps.reshape(len(maps), -1))[:, 0]
 
 
 def residual_shapes() -> dict[str, tuple[int, ...]]:
@@ -41,19 +41,15 @@ def residual_shapes() -> dict[str, tuple[int, ...]]:
 
 
 def residual(weights: Weights, maps: Maps, conditions: Array) -> Float[Array, "batch"]:
-    maps = _halved(leaky(_layer(weights, "stem", maps)))
+    maps = _halved(leaky(named_layer(weights, "stem", maps)))
     for i in range(len(_RESIDUAL_CHANNELS) - 1):
-        path = leaky(_layer(weights, f"{i}.b", _halved(leaky(_layer(weights, f"{i}.a", maps)))))
-        maps = (path + _layer(weights, f"{i}.skip", _halved(maps))) / 2**0.5
-    hidden = leaky(_layer(weights, "hidden", maps.reshape(len(maps), -1)))
-    agreement = jnp.sum(hidden * _layer(weights, "projection", conditions), axis=1)
-    return _layer(weights, "score", hidden)[:, 0] + agreement / hidden.shape[1] ** 0.5
-
-
-def _layer(weights: Weights, name: str, inputs: Array) -> Array:
-    kernel = weights[f"{name}.kernel"]
-    outputs = inputs @ kernel if kernel.ndim == 2 else convolve(inputs, kernel)
-    return outputs + weights[f"{name}.bias"]
+        path = leaky(
+            named_layer(weights, f"{i}.b", _halved(leaky(named_layer(weights, f"{i}.a", maps))))
+        )
+        maps = (path + named_layer(weights, f"{i}.skip", _halved(maps))) / 2**0.5
+    hidden = leaky(named_layer(weights, "hidden", maps.reshape(len(maps), -1)))
+    agreement = jnp.sum(hidden * named_layer(weights, "projection", conditions), axis=1)
+    return named_layer(weights, "score", hidden)[:, 0] + agreement / hidden.shape[1] ** 0.5
 
 
 def _halved(maps: Maps) -> Maps:

@@ -1,5 +1,7 @@
 """Layers on NHWC maps, in the forms that XLA runs fastest on a CPU."""
 
+from collections.abc import Mapping
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -79,6 +81,13 @@ def _convolve_by_pixel(maps: Maps, kernel: Array, stride: int) -> Maps:
 
     rows = [[output_at(y, x) for x in range(0, width, stride)] for y in range(0, height, stride)]
     return jnp.stack([jnp.stack(row, axis=1) for row in rows], axis=1)
+
+
+def named_layer(weights: Mapping[str, Array], name: str, inputs: Array) -> Array:
+    """The dense layer or convolution with the weights NAME.kernel and, if it has one, NAME.bias."""
+    kernel = weights[f"{name}.kernel"]
+    outputs = inputs @ kernel if kernel.ndim == 2 else convolve(inputs, kernel)
+    return outputs + weights.get(f"{name}.bias", 0)
 
 
 def leaky(values: Array) -> Array:

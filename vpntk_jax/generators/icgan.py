@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from vpntk_jax.backbones.checkpoint import Checkpoint
 from vpntk_jax.generators import sites
-from vpntk_jax.layers import Maps, convolve
+from vpntk_jax.layers import Maps, convolve, named_layer
 
 FEATURE_SIZE = 2048
 
@@ -130,9 +130,7 @@ class IcGan(nnx.Module):
         return maps + self.weights[f"{name}.gamma"] * self._layer(f"{name}.o", mixed)
 
     def _layer(self, name: str, inputs: Array) -> Array:
-        kernel = self.weights[f"{name}.kernel"]
-        outputs = inputs @ kernel if kernel.ndim == 2 else convolve(inputs, kernel)
-        return outputs + self.weights.get(f"{name}.bias", 0)
+        return named_layer(self.weights, name, inputs)
 
     def _standardised(self, name: str, maps: Maps) -> Maps:
         variance = self.weights[f"{name}.stored_var"] + _NORM_EPSILON

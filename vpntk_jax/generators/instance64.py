@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from vpntk_jax.backbones.checkpoint import Checkpoint
 from vpntk_jax.generators import sites
-from vpntk_jax.layers import Maps, convolve, double_bilinear, leaky
+from vpntk_jax.layers import Maps, convolve, double_bilinear, leaky, named_layer
 
 CONDITION_SIZE = 64
 
@@ -84,9 +84,7 @@ class Instance64(nnx.Module):
         return jnp.tanh(convolve(leaky(_normed(maps)), rgb) + self.weights["rgb.bias"])
 
     def _layer(self, name: str, inputs: Array) -> Array:
-        kernel = self.weights[f"{name}.kernel"]
-        outputs = inputs @ kernel if kernel.ndim == 2 else convolve(inputs, kernel)
-        return outputs + self.weights[f"{name}.bias"]
+        return named_layer(self.weights, name, inputs)
 
 
 def _normed(maps: Maps) -> Maps:

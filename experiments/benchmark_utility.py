@@ -23,12 +23,14 @@ IMBALANCE = flags.DEFINE_float(
 )
 
 
+def short_name(path: str) -> str:
+    return "_".join(pathlib.Path(path).parts[-2:])
+
+
 def tasks() -> Iterator[Task]:
     for train, test in zip(TRAIN.value, TEST.value, strict=True):
-        path = pathlib.Path(train)
-        task = Task(
-            "_".join(path.parts[-2:]), train, test, {"task": "gender"} if is_celeba(path) else {}
-        )
+        reading = {"task": "gender"} if is_celeba(pathlib.Path(train)) else {}
+        task = Task(short_name(train), train, test, reading, short_name(test))
         if PER_CLASS.value:
             name = f"{PER_CLASS.value} a class at {IMBALANCE.value:g} to 1"
             task = task.shrunk(name, 32, PER_CLASS.value, IMBALANCE.value)

@@ -33,6 +33,7 @@ class Task(NamedTuple):
     train: Data
     test: Data
     reading: Mapping[str, Any] = {}
+    test_name: str = ""  # Keeps one run's scores on validation and test images apart.
 
     def shrunk(self, name: str, size: int, per_class: int, imbalance: float = 1) -> "Task":
         """With `per_class` random images of each class, and `imbalance` times fewer of half."""
@@ -99,7 +100,7 @@ def _scores(task: Task, run: pathlib.Path, make: Callable[[], Data], size: int) 
         "size": size,
     }
     scored = _folder("scored", options | {"test": TEST_IMAGES.value}).name
-    path = run.parent / "scores" / f"{run.name},{scored}.json"
+    path = run.parent / "scores" / task.test_name / f"{run.name},{scored}.json"
     if not path.exists():
         start, synthetic = time.perf_counter(), make()
         minutes = (time.perf_counter() - start) / 60

@@ -41,6 +41,7 @@ from vpntk_jax.synthesis.sampling import draw_features
 from vpntk_jax.synthesis.scoring import nearest_mean_scorer
 
 _MAX_STEPS = 1_000_000
+_SHORT_FIT = 1200  # A fit with fewer steps needs longer ones.
 _FEATURES_A_CLASS, _MOST_FEATURES = 400, 20_000
 
 _log = logging.getLogger(__name__)
@@ -161,7 +162,7 @@ def fit_settings(
         require_choice(name, getattr(chosen, name), choices)
     if chosen.site == "feature" and POOLED_VIEW not in method.views:
         raise InputError(f"a {embedding.method} release has no features for site=feature")
-    haste = float(np.clip((preset.steps / steps) ** 0.5, 1, 2))  # A short fit needs longer steps.
+    haste = float(np.clip((_SHORT_FIT / steps) ** 0.5, 1, 2))
     eta = haste * preset.latent_step_size if chosen.eta is None else chosen.eta
     require_positive("eta", eta)
     require_positive("kappa", chosen.kappa)

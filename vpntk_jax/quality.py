@@ -1,10 +1,14 @@
 """What each --quality means. The user chooses it, never the hardware: a release is made once."""
 
 import dataclasses
+import statistics
+from collections.abc import Iterable
 
 from vpntk_jax.errors import require_choice
 
 SIZES = (32, 64, 128, 256)
+
+_STEPS_FOR_THE_SMALLEST_CLASS = 120
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -15,7 +19,7 @@ class Quality:
     weight_scale: float
     labeller_backbone: str | None  # None for that of the views.
     labeller_input: int
-    steps: int
+    steps: int  # Unless the noise allows fewer.
     classes_per_step: int
     images_per_step: int
     latent_step_size: float
@@ -77,6 +81,16 @@ QUALITIES = {
         samples=100_000,
     ),
 }
+
+
+def steps_before_noise(counts: Iterable[float], smallest_useful_class: float) -> int:
+    """How long a fit may run before it learns more of the release's noise than of its classes.
+
+    Classes share prompts, and so one length. The geometric mean heeds the small ones, yet one
+    empty class cannot cut it short.
+    """
+    ratios = [max(float(count) / smallest_useful_class, 1) for count in counts]
+    return round(_STEPS_FOR_THE_SMALLEST_CLASS * statistics.geometric_mean(ratios))
 
 
 def quality_named(name: str) -> Quality:

@@ -104,6 +104,14 @@ def test_a_plan_forecasts_a_real_release(finished_run, capsys):
     assert "too small" in capsys.readouterr().out
 
 
+def test_a_plan_knows_that_noise_shortens_the_fit():
+    small, large, larger = (
+        vpntk_jax.plan(classes=2, per_class=size, epsilon=1)["cpu_minutes"]["fit"]
+        for size in (200, 5000, 50_000)
+    )
+    assert 5 * small < large == larger
+
+
 def test_a_classifier_from_the_command_line(clusters, tmp_path, capsys):
     np.savez(tmp_path / "f.npz", features=clusters[0], labels=clusters[1])
     data, model = f"--data={tmp_path}/f.npz", tmp_path / "model"

@@ -54,7 +54,22 @@ def test_names_stay_text_and_the_holdout_is_noised_once_from_the_budget(clusters
         assert text in page.text
 
 
-def test_only_an_unsettled_fit_gets_a_warning():
+def privacy_with_noise(stddev):
+    sums = {"name": "sums/pixels", "noise_stddev": stddev, "sensitivity": 1, "count": 1}
+    return {"neighbours": "add_remove", "mechanisms": [sums]}
+
+
+def test_a_noisy_release_is_never_told_to_fit_longer_than_its_noise_allows():
+    privacy, counts = privacy_with_noise(20), np.array([200, 200])
+    short, usual, long = (cautions.about_fit(np.ones(n), privacy, counts) for n in (150, 240, 3000))
+    assert "more --steps" in short[0]
+    assert not usual
+    assert "--steps=240" in long[0]
+
+
+@pytest.mark.parametrize("counts", [None, np.array([5000, 5000])])
+def test_only_an_unsettled_fit_gets_a_warning(counts):
     settled = 0.1 + np.exp(-np.arange(400) / 30)
     fits = (settled, settled[:50], settled + 0.5, np.linspace(1, 0, 400))
-    assert [bool(cautions.about_fit(losses)) for losses in fits] == [False, True, True, True]
+    warned = [bool(cautions.about_fit(losses, privacy_with_noise(20), counts)) for losses in fits]
+    assert warned == [False, True, True, True]

@@ -14,7 +14,9 @@ from vpntk_jax import InputError, runs
 from vpntk_jax.data.pictures import square_pixels
 from vpntk_jax.data.sources import open_images
 from vpntk_jax.embedding.labeller import scorer_of
+from vpntk_jax.embedding.release import read_release
 from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.report import smallest_useful_class
 from vpntk_jax.synthesis import fitting, gallery, resuming
 from vpntk_jax.synthesis.fitted import load_fitted, save_fitted
 from vpntk_jax.synthesis.sampling import Sample
@@ -28,6 +30,33 @@ def contents(folder):
 @pytest.fixture
 def run(finished_run, tmp_path):
     return shutil.copytree(finished_run, tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("in_smallest_classes", "given", "steps"),
+    [
+        ((-1, 0.5), None, 120),
+        ((2, 2), None, 240),
+        ((0, 100), None, 1200),
+        ((1000, 1000), None, 3000),
+        ((2, 2), 5000, 5000),
+    ],
+)
+def test_noise_shortens_a_fit_unless_its_length_is_given(
+    finished_run, tmp_path, monkeypatch, in_smallest_classes, given, steps
+):
+    def with_counts(stored):
+        release = read_release(stored)
+        counts = np.array(in_smallest_classes) * smallest_useful_class(release.privacy)
+        return dataclasses.replace(release, counts=counts)
+
+    def stop(spec, embedding, classes, settings):
+        raise InputError(f"{settings.steps} steps")
+
+    monkeypatch.setattr("vpntk_jax.synthesis.stages.fit.read_release", with_counts)
+    monkeypatch.setattr("vpntk_jax.synthesis.stages.fit.open_generator", stop)
+    with pytest.raises(InputError, match=f"^{steps} steps"):
+        vpntk_jax.fit(finished_run, out=tmp_path, steps=given)
 
 
 def test_a_run_leaves_its_files_and_no_trace_of_the_data(finished_run, photos):

@@ -125,7 +125,7 @@ _FLAGS: dict[str, tuple[Callable[..., Any], str]] = {
         _TEXT,
         "A TFDS or CelebA split, or the folder above the class folders, such as train.",
     ),
-    "steps": (_WHOLE, "Training steps (default: set by the quality)."),
+    "steps": (_WHOLE, "Training steps (default: by the quality; a noisy release gets fewer)."),
     "synthetic": (_TEXT, "The images to train on, such as run/images, or a run's features.npz."),
     "task": (_TEXT, "gender or hair, for a CelebA folder."),
     "tfds_dir": (_TEXT, "Where TFDS data sets were prepared (default: TFDS's own folder)."),

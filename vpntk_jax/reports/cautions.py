@@ -1,11 +1,13 @@
 """What a user should be told about a run. All of it follows from noised or public values."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from vpntk_jax.errors import listed
 from vpntk_jax.privacy.report import PrivacyReport, smallest_useful_class
+from vpntk_jax.quality import steps_before_noise
 
 # A loss of 1 is that of an empty embedding.
 _HIGH_LOSS, _STILL_FALLING, _FEWEST_STEPS = 0.4, 0.1, 100
@@ -30,8 +32,17 @@ def about_spend(
     return cautions
 
 
-def about_fit(losses: np.ndarray) -> list[str]:
+def about_fit(losses: np.ndarray, privacy: PrivacyReport, counts: np.ndarray | None) -> list[str]:
     if not len(losses):
+        return []
+    smallest = smallest_useful_class(privacy)
+    allowed = math.inf if counts is None else steps_before_noise(counts, smallest)
+    if len(losses) > 2 * allowed:
+        return [
+            f"These classes are small for this epsilon, so a fit of {len(losses):,} steps may have "
+            f"learned the noise. Refitting with --steps={allowed} is free."
+        ]
+    if len(losses) >= allowed:  # More steps would lower the loss, and the accuracy with it.
         return []
     *_, before, last = (part.mean() for part in np.array_split(losses.repeat(4), 4))
     if len(losses) < _FEWEST_STEPS or not last <= _HIGH_LOSS or before - last > _STILL_FALLING:

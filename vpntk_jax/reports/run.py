@@ -42,7 +42,8 @@ def write_report(
     samples: Sequence[Sequence[Image.Image]] = (),
 ) -> None:
     losses = np.zeros(0) if losses is None else losses
-    warnings = cautions.about_spend(privacy, classes, counts) + cautions.about_fit(losses)
+    warnings = cautions.about_spend(privacy, classes, counts)
+    warnings += cautions.about_fit(losses, privacy, counts)
     body = [
         *(element("p", note, style="notice") for note in notes),
         *_guarantee(privacy),

@@ -64,7 +64,7 @@ def class_sums(gradients: Mapping[str, Factors], classes: int) -> Batch:
     sums = {}
     for view, factors in gradients.items():
         left, right = (part.reshape(classes, -1, *part.shape[1:]) for part in factors)
-        sums[view] = total(bounded(Factors(left, right), 1.0, fill=True))
+        sums[view] = jnp.asarray(total(bounded(Factors(left, right), 1.0, fill=True)))
     return Batch(sums, left.shape[1])
 
 

@@ -28,7 +28,7 @@ class _Rotated(NamedTuple):
 
 
 class _State(NamedTuple):
-    count: Int[Array, ""]
+    step: Int[Array, ""]
     prompts: list[_Rotated]
 
 
@@ -60,9 +60,9 @@ def scale_in_own_axes() -> optax.GradientTransformation:
 
     def update(gradients: optax.Updates, state: _State, _: object = None) -> tuple:
         leaves, tree = jax.tree.flatten(gradients)
-        pairs = [_scaled(*pair, state.count) for pair in zip(leaves, state.prompts, strict=True)]
+        pairs = [_scaled(*pair, state.step) for pair in zip(leaves, state.prompts, strict=True)]
         updates = jax.tree.unflatten(tree, [scaled for scaled, _ in pairs])
-        return updates, _State(state.count + 1, [moments for _, moments in pairs])
+        return updates, _State(state.step + 1, [moments for _, moments in pairs])
 
     return optax.GradientTransformation(init, update)  # type: ignore[arg-type]
 

@@ -11,7 +11,7 @@ from vpntk_jax.methods import METHODS
 from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
 from vpntk_jax.privacy.report import SMALLEST_CLASS
-from vpntk_jax.quality import quality_named
+from vpntk_jax.quality import quality_named, steps_before_noise
 from vpntk_jax.synthesis.sampling import CANDIDATES
 from vpntk_jax.synthesis.stages.release import embedding_settings
 
@@ -67,6 +67,7 @@ def plan(
     share = (1 - COUNTS_SHARE - STATISTICS_SHARE - LABELLER_SHARE) / len(METHODS["default"].views)
     noise_stddev = Accountant(budget).noise_multiplier(share)
     smallest = SMALLEST_CLASS * noise_stddev
+    steps = min(preset.steps, steps_before_noise([per_class], smallest))
 
     viewing = _SECONDS["resnet18"] * (preset.backbone_input(size) / 64) ** 2
     labelling = (
@@ -75,7 +76,7 @@ def plan(
     drawing = _SECONDS["generator"] * (1 if size == 32 else 3)
     seconds = {
         "release": classes * per_class * (2 * viewing + labelling + _SECONDS["sums"]),
-        "fit": preset.steps * preset.images_per_step * 2.6 * (drawing + viewing),
+        "fit": steps * preset.images_per_step * 2.6 * (drawing + viewing),
         "sample": preset.samples * CANDIDATES * (drawing + labelling),
     }
     return {

@@ -26,7 +26,8 @@ from vpntk_jax.generators import loading
 from vpntk_jax.generators.base import Generator
 from vpntk_jax.generators.loading import GeneratorSpec
 from vpntk_jax.methods import METHODS, POOLED_VIEW
-from vpntk_jax.quality import QUALITIES
+from vpntk_jax.privacy.report import smallest_useful_class
+from vpntk_jax.quality import QUALITIES, steps_before_noise
 from vpntk_jax.reports import cautions
 from vpntk_jax.storage import PathLike
 from vpntk_jax.synthesis import pool as pools
@@ -89,7 +90,8 @@ def fit(
       out: a folder, which may be the release's own.
       generator: "plain32", "instance64", "pool:FOLDER" of public images, "icgan:FOLDER", the
         folder of a pretrained one, or a `Generator`. By default the built-in one of that size.
-      steps: the length of the fit; by default that of the release's quality.
+      steps: the length of the fit; by default that of the release's quality, or less if its
+        classes are small for its noise, which a longer fit would learn.
       seed: draws the latents and the label mapping.
       weights: a folder with the backbone's model.safetensors, in place of the hub.
       ntk: "fast", or "autodiff" for `vmap(grad)`.
@@ -98,7 +100,8 @@ def fit(
     """
     stored = storage.load(runs.find(release, runs.RELEASE_FILE), "release")
     released = read_release(stored)
-    settings = fit_settings(released.settings, steps, seed, ntk, tuning)
+    allowed = steps_before_noise(released.counts, smallest_useful_class(released.privacy))
+    settings = fit_settings(released.settings, steps, seed, ntk, tuning, allowed)
     spec = generator_for(released.settings, generator)
     source, digest = open_generator(spec, released.settings, len(released.classes), settings)
     identity = dataclasses.asdict(settings) | {"release": stored.checksum, "generator": digest}
@@ -138,7 +141,12 @@ def fit(
 
 
 def fit_settings(
-    embedding: EmbeddingSettings, steps: int | None, seed: int, ntk: str | None, tuning: Tuning
+    embedding: EmbeddingSettings,
+    steps: int | None,
+    seed: int,
+    ntk: str | None,
+    tuning: Tuning,
+    allowed_by_noise: int = _MAX_STEPS,
 ) -> FitSettings:
     """The flags that were given, checked, and the method's or the quality's choice for the rest."""
     preset, method = QUALITIES[embedding.quality], METHODS[embedding.method]
@@ -150,7 +158,7 @@ def fit_settings(
     images = given.pop("images_per_step", preset.images_per_step)
     require_integer("images_per_step", images, 2, 65_536)
     chosen = dataclasses.replace(method, **given)
-    steps = preset.steps if chosen.steps is None else chosen.steps
+    steps = min(preset.steps, allowed_by_noise) if chosen.steps is None else chosen.steps
     require_integer("steps", steps, 1, _MAX_STEPS)
     require_seed(seed)
     for name, choices in (
@@ -249,5 +257,5 @@ def _finish(
     save_fitted(folder / runs.PROMPTS_FILE, fitted)
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
     report_on(folder, fitted)
-    for caution in cautions.about_fit(losses):
+    for caution in cautions.about_fit(losses, released.privacy, released.counts):
         _log.warning(caution)

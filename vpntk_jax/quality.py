@@ -86,8 +86,8 @@ QUALITIES = {
 def steps_before_noise(counts: Iterable[float], smallest_useful_class: float) -> int:
     """How long a fit may run before it learns more of the release's noise than of its classes.
 
-    Classes share prompts, and so one length. The geometric mean heeds the small ones, yet one
-    empty class cannot cut it short.
+    Classes share prompts, and so one length. The geometric mean heeds the small ones without
+    letting the smallest decide alone. `counts` must be noised or public.
     """
     ratios = [max(float(count) / smallest_useful_class, 1) for count in counts]
     return round(_STEPS_FOR_THE_SMALLEST_CLASS * statistics.geometric_mean(ratios))

@@ -36,6 +36,7 @@ from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import rows_of
 from vpntk_jax.privacy.sums import Query, clipped_sums
 from vpntk_jax.quality import QUALITIES
+from vpntk_jax.threads import overlapped
 
 DATA = flags.DEFINE_string("data", None, "Class folders of public JPEG files.", required=True)
 PARTS = flags.DEFINE_list("parts", "sums,release,fit,noise,start", "What to measure.")
@@ -52,6 +53,7 @@ TEST = flags.DEFINE_string("test", None, "Real images, on which this code scores
 SCORING_SIZE = flags.DEFINE_integer("scoring_size", 32, "The side at which they are scored.")
 
 _CLASSES, _FEATURES = 10, 512
+_TIMED_BATCHES = 40
 
 
 class Timing(NamedTuple):
@@ -131,18 +133,23 @@ def _read_release(folder: pathlib.Path) -> Release:
 
 
 def release() -> Iterator[reporting.Row]:
+    """One first run, with its compiling, against as many images through its backbones alone."""
     with tempfile.TemporaryDirectory() as folder:
-        paths = (pathlib.Path(folder, str(number)) for number in itertools.count())
-        whole = timed(lambda: vpntk_jax.release(DATA.value, epsilon=1, out=next(paths)), 1)
-        released = _read_release(pathlib.Path(folder, "0"))
+        start = time.perf_counter()
+        vpntk_jax.release(DATA.value, epsilon=1, out=folder)
+        whole, released = Timing(time.perf_counter() - start), _read_release(pathlib.Path(folder))
     assert released.labeller is not None
     backbone, labeller = map(reload_backbone, (released.backbone, released.labeller.backbone))
     batch_size = batch_size_for(released.labeller.backbone.input_size)
     stages = jax.jit(lambda b, x: b.stages(x)[-1])
-    images = np.zeros((batch_size, 32, 32, 3), np.float32)
-    passes = timed(lambda: [stages(backbone, images), labeller_features(labeller, images)], 10)
     count = len(open_images(DATA.value).names)
-    bare = passes.times(count / batch_size)
+    batches = [np.zeros((batch_size, 32, 32, 3), np.float32)] * min(count, _TIMED_BATCHES)
+
+    def both(images: np.ndarray) -> list[jax.Array]:
+        return [stages(backbone, images), labeller_features(labeller, images)]
+
+    passes = timed(lambda: list(overlapped(both, batches)), 1)
+    bare = passes.times(count / batch_size / len(batches))
     yield row(f"release of {count:,} files", whole, "one pass of each backbone", bare)
 
 

@@ -54,3 +54,12 @@ def test_doubling_equals_a_bilinear_resize():
     chex.assert_trees_all_close(
         jax.jit(layers.double_bilinear)(maps), layers.resize(maps, 6), atol=1e-6
     )
+
+
+def test_doubling_and_convolving_equals_the_two_in_turn_at_any_size():
+    random = np.random.default_rng(0)
+    maps, kernel = (random.normal(size=s).astype("f") for s in [(8, 4, 4, 32), (3, 3, 32, 32)])
+    expected = layers.convolve_padded(maps.repeat(2, 1).repeat(2, 2), kernel / 17, 1, 1)
+    for count in (1, 8):  # Too few for Winograd's form, and enough.
+        found = jax.jit(layers.double_and_convolve)(maps[:count], kernel / 17)
+        chex.assert_trees_all_close(found, expected[:count], atol=1e-4)

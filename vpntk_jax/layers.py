@@ -8,7 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from vpntk_jax import winograd
+
 Maps = Float[Array, "batch height width channel"]
+
+LEAK = 0.2
 
 _FEW_CHANNELS = 16
 _CACHED_PIXELS = 1024
@@ -26,6 +30,8 @@ def convolve(maps: Maps, kernel: Array, stride: int = 1) -> Maps:
         return dense(_every(maps, stride), kernel[0, 0])
     if pixels <= 4:
         return _convolve_by_pixel(maps, kernel, stride)
+    if stride == 1 and winograd.pays(maps.shape, kernel.shape):
+        return winograd.convolve(maps, kernel)
     if on_cpu and channels >= 512 and pixels <= 64:  # The kernel has outgrown the cache.
         return _convolve_patches(maps, kernel, stride)
     if on_cpu and stride == 1 and (pixels > 16 or channels <= 128):
@@ -35,6 +41,14 @@ def convolve(maps: Maps, kernel: Array, stride: int = 1) -> Maps:
     if on_cpu and stride == 2 and channels <= 4:
         return _convolve_halving(maps, kernel)
     return convolve_padded(maps, kernel, stride, size // 2)
+
+
+def double_and_convolve(maps: Maps, kernel: Array) -> Maps:
+    """Repeats each pixel four times, and convolves with a 3×3 kernel."""
+    batch, height, width, channels = maps.shape
+    if winograd.pays((batch, 2 * height, 2 * width, channels), kernel.shape):
+        return winograd.convolve(maps, kernel, zoom=2)
+    return convolve(maps.repeat(2, axis=1).repeat(2, axis=2), kernel)
 
 
 def convolve_padded(maps: Maps, kernel: Array, stride: int, padding: int) -> Maps:
@@ -194,7 +208,7 @@ def named_layer(weights: Mapping[str, Array], name: str, inputs: Array) -> Array
 
 
 def leaky(values: Array) -> Array:
-    return jax.nn.leaky_relu(values, 0.2)
+    return jax.nn.leaky_relu(values, LEAK)
 
 
 def average_pool(maps: Maps, side: int) -> Maps:

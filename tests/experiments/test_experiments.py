@@ -133,12 +133,11 @@ def test_a_release_is_timed_beside_its_backbones(run, stripes, write_folder, res
     assert float(row["its seconds"]) > 0
 
 
-def test_a_releases_time_and_memory_are_extrapolated(run, stripes, resnet, tmp_path):
-    images, labels = (part[::10] for part in stripes)
-    np.savez(tmp_path / "a.npz", images=np.tile(images, (1, 2, 2, 1)), labels=labels)
-    (row,) = run(f"benchmark_release --data={tmp_path}/a.npz --sizes=12,15", "benchmark_release")
-    assert np.isfinite(list(map(float, row.values()))).all()
-    assert 100 < float(row["base MB"]) < 20_000  # So the unit is right.
+def test_a_releases_memory_is_measured_on_links_that_it_removes(run, stripes, resnet, tmp_path):
+    data = write_folder(tmp_path / "data", *(part[::19] for part in stripes))
+    (row,) = run(f"benchmark_memory --data={data} --images=20", "benchmark_memory")
+    assert 0.1 < float(row["peak GB"]) < 20  # So the unit is right.
+    assert {path.stat().st_nlink for path in data.glob("*/*")} == {1}
 
 
 @pytest.fixture

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from vpntk_jax.generators import sites
 from vpntk_jax.generators.base import zero_prompts
 from vpntk_jax.generators.loading import BUILT_IN, load_generator
+from vpntk_jax.layers import convolve_padded
 
 render = jax.jit(lambda generator, latents, prompts: generator(latents, prompts))
 
@@ -34,3 +36,34 @@ def test_keeps_the_protocol(name, size):
         prompt = np.random.default_rng(0).normal(size=shape).astype(np.float32)
         moved = render(generator, latents, prompts | {site: prompt})
         assert abs(moved - images).max() > 1e-3, site
+
+
+def test_a_large_batch_takes_other_forms_and_gives_the_same_images_and_gradients():
+    generator, random = load_generator("plain32"), np.random.default_rng(0)
+    latents = random.normal(size=(8, generator.latent_size)).astype("f")
+    prompts = {k: random.normal(0, 0.2, s).astype("f") for k, s in generator.prompt_sites.items()}
+
+    def plainly(generator, latents, prompts):
+        weights = generator.weights
+        stem = weights["stem.kernel"] + sites.INPUT_PATH_SCALE * prompts["input_path"]
+        maps = (latents @ stem).reshape(-1, 4, 4, 256) + weights["stem.bias"]
+        for i in range(7):
+            maps = jax.nn.leaky_relu(sites.prompted(maps, prompts, i), 0.2)
+            maps /= (2 * ((maps**2).mean(axis=-1, keepdims=True) + 1e-6)) ** 0.5
+            if i < 6:
+                maps = maps if i % 2 else maps.repeat(2, 1).repeat(2, 2)
+                maps = convolve_padded(maps, weights[f"convs.{i}.kernel"], 1, 1)
+                maps += weights[f"convs.{i}.bias"]
+        rgb = weights["rgb.kernel"] + sites.OUTPUT_PATH_SCALE * prompts["output_path"]
+        return jax.numpy.tanh(convolve_padded(maps, rgb, 1, 1))
+
+    @jax.jit(static_argnums=0)
+    def results(draw, generator):
+        images, backward = jax.vjp(lambda *given: draw(generator, *given), latents, prompts)
+        return images, backward(images)
+
+    (images, gradients), (wanted, its) = results(render, generator), results(plainly, generator)
+    chex.assert_trees_all_close(images, wanted, atol=1e-4)
+    for found, expected in zip(jax.tree.leaves(gradients), jax.tree.leaves(its), strict=True):
+        # A rounding error may flip a few of the activations' gates.
+        assert np.linalg.norm(found - expected) < 1e-2 * np.linalg.norm(expected)

@@ -11,7 +11,7 @@ from vpntk_jax.data.features import FeatureTable
 from vpntk_jax.embedding import calibration, descent
 from vpntk_jax.embedding.extractor import Extractor
 from vpntk_jax.embedding.head import Features, Head, Preprocessing, Remedies, public_basis
-from vpntk_jax.embedding.passes import gathered
+from vpntk_jax.embedding.passes import features_of
 from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.report import Noised, Purpose
 from vpntk_jax.privacy.row_check import RowProgram
@@ -29,7 +29,7 @@ def feature_rows(data: PrivateData, extractor: Extractor) -> Rows:
     size = extractor.identity.input_size
     shape = {"size": size, "channels": 3, "batch_size": batch_size_for(size)}
     read = pixel_batches(data, title="Features", **shape)
-    return gathered((rows.through(program, "pixels") for rows in read), len(data.source.names))
+    return features_of(program, read, len(data.source.names))
 
 
 def train_head(

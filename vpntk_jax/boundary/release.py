@@ -21,7 +21,7 @@ from vpntk_jax.embedding import programs
 from vpntk_jax.embedding.head import Remedies
 from vpntk_jax.embedding.labeller import Labeller
 from vpntk_jax.embedding.networks import Network
-from vpntk_jax.embedding.passes import Pass, gathered, viewed_passes
+from vpntk_jax.embedding.passes import Pass, features_of, viewed_passes
 from vpntk_jax.embedding.settings import EmbeddingSettings, random_networks
 from vpntk_jax.embedding.statistics import Statistics, class_shares, public_statistics
 from vpntk_jax.embedding.viewer import Viewer
@@ -129,7 +129,7 @@ def _labeller(
     accountant: Accountant, backbone: Loaded, pixels: Pass, count: int, classes: int
 ) -> Labeller:
     program = RowProgram(programs.compact_features, backbone.model)
-    rows = gathered((rows.through(program, "pixels") for rows in pixels("Labeller")), count)
+    rows = features_of(program, pixels("Labeller"), count)
     return Labeller(
         backbone.identity,
         train_head(rows, classes, accountant, Remedies(), haste=_HASTE, overwrite=True),

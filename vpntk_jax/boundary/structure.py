@@ -25,6 +25,7 @@ from vpntk_jax.structure import mixture as mixtures
 from vpntk_jax.structure import poses, shares, survey
 from vpntk_jax.structure.model import Layout, structure_of
 from vpntk_jax.structure.shares import Shares
+from vpntk_jax.threads import overlapped
 
 _query = functools.partial(Query, purpose=Purpose.STRUCTURE)
 
@@ -92,8 +93,7 @@ def _described(batches: Iterable[Rows], atlas: atlases.Atlas, held: list[Rows]) 
     mean_poses = atlas.means[:, : poses.pose_size(atlas.channels)].astype(np.float32)
     aligner = poses.aligner_for(atlas.templates, atlas.distance)
     program = RowProgram(_deviations, aligner, mean_poses, channels=atlas.channels)
-    for rows in batches:
-        found = np.asarray(program(rows.columns))
+    for rows, found in overlapped(lambda rows: (rows, np.asarray(program(rows.columns))), batches):
         rows = Rows(rows.unit, rows.units, rows.weights, {"labels": rows.labels})
         held.append(rows.with_columns(varied=found[:, : mixtures.VARIED].astype(np.float16)))
         yield rows.with_columns(found=found)

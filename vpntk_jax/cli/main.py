@@ -42,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{error} (see vpntk {name} --help)", 2)
     _log_to_terminal()
     keep_freed_memory()
+    # NumPy's idle threads would otherwise spin on the cores that XLA needs. It reads this once.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     try:
         with _joined_hosts({flag: given.pop(flag) for flag in HOST_FLAGS if flag in given}):
             print(command.message(getattr(vpntk_jax, name)(**given)))

@@ -13,6 +13,7 @@ from vpntk_jax import devices
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.classes import present
 from vpntk_jax.progress import progress
+from vpntk_jax.threads import overlapped
 
 Tree = TypeVar("Tree")
 
@@ -58,12 +59,14 @@ def all_pixels(
 
 
 def in_batches(compute: Callable[[np.ndarray], Tree], rows: np.ndarray, batch_size: int) -> Tree:
-    """`compute` on all rows, which it gets in batches of one shape."""
-    parts = []
-    for start in range(0, len(rows), batch_size):
+    """`compute` on all rows, which it gets in batches of one shape, in any order."""
+
+    def part(start: int) -> Tree:
         batch = rows[start : start + batch_size]
         padded = np.pad(batch, [(0, batch_size - len(batch))] + [(0, 0)] * (rows.ndim - 1))
-        parts.append(jax.device_get(compute(padded)))
+        return jax.device_get(compute(padded))
+
+    parts = overlapped(part, range(0, len(rows), batch_size))
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(rows)], *parts)
 
 

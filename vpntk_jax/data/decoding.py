@@ -5,12 +5,8 @@ thread, or whether they were kept.
 """
 
 import collections
-import concurrent.futures
 import functools
-import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Int
@@ -20,6 +16,7 @@ from vpntk_jax.data.pictures import RANGE, VALUES, UnreadableImage, square_pixel
 from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.errors import InputError
 from vpntk_jax.progress import progress
+from vpntk_jax.threads import in_threads
 
 Rows = Int[np.ndarray, "row"]  # Ascending.
 Shape = tuple[int, int]  # Size and channels.
@@ -28,7 +25,6 @@ Shape = tuple[int, int]  # Size and channels.
 Decode = Callable[[int | None], Image.Image | None]
 # Runs in one thread and in order, as a stream needs; what it yields runs in any thread.
 Fetch = Callable[[Rows], Iterable[Decode]]
-Result = TypeVar("Result")
 
 MAX_KEPT_BYTES = 2**30
 
@@ -50,7 +46,6 @@ _DRAFT_SIDE = 256  # One side for all shapes up to it, so that they can share a 
 _SMALL_SIDE = 64  # Shapes up to this are kept unasked.
 _THUMBNAIL = (32, 3)
 _ENTRY_BYTES = 320  # Python's own, for each kept array.
-_MAX_THREADS, _JOBS_A_TASK = 8, 4
 
 
 class Decoder:
@@ -174,24 +169,3 @@ class Decoder:
 
     def _least(self, shape: Shape) -> int | None:
         return max(shape[0], _DRAFT_SIDE) if self.preparation.draft else None
-
-
-def in_threads(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """Each job's result in order, with only a few jobs taken ahead."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads, jobs = min(cores or 1, _MAX_THREADS), iter(jobs)
-    if threads == 1:
-        yield from (job() for job in jobs)
-        return
-    coming: collections.deque[concurrent.futures.Future[list[Result]]] = collections.deque()
-    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
-        while task := list(itertools.islice(jobs, _JOBS_A_TASK)):
-            coming.append(pool.submit(_run_all, task))
-            if len(coming) > threads:
-                yield from coming.popleft().result()
-        while coming:
-            yield from coming.popleft().result()
-
-
-def _run_all(jobs: list[Callable[[], Result]]) -> list[Result]:
-    return [job() for job in jobs]

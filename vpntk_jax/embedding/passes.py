@@ -10,8 +10,10 @@ import jax
 import numpy as np
 
 from vpntk_jax.embedding.viewer import Viewer
+from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Rows
 from vpntk_jax.progress import progress
+from vpntk_jax.threads import overlapped
 
 HELD_BYTES = 2**30
 _SORTED_BYTES = 2**25
@@ -36,7 +38,7 @@ def viewed_passes(viewer: Viewer, pixels: Pass, count: int) -> Pass:
 
     def staged(title: str) -> Iterator[Rows]:
         kept = []
-        for rows in map(viewer.staged, pixels(title)):
+        for rows in overlapped(viewer.staged, pixels(title)):
             size = sum(column.nbytes for column in rows.columns.values()) / len(rows) * count
             kept += [rows] if viewer.stages and size <= HELD_BYTES else []
             yield rows
@@ -45,6 +47,11 @@ def viewed_passes(viewer: Viewer, pixels: Pass, count: int) -> Pass:
     return lambda title: map(
         viewer.viewed, progress(held, title, len(held)) if held else staged(title)
     )
+
+
+def features_of(program: RowProgram, batches: Iterable[Rows], count: int) -> Rows:
+    """The first `count` rows, with the program's results in place of their pixels."""
+    return gathered(overlapped(lambda rows: rows.through(program, "pixels"), batches), count)
 
 
 def gathered(batches: Iterable[Rows], count: int) -> Rows:

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
 from vpntk_jax.backbones.checkpoint import Checkpoint
 from vpntk_jax.generators import sites
-from vpntk_jax.layers import Maps, convolve, convolve_padded, leaky
+from vpntk_jax.layers import LEAK, Maps, convolve, dense, double_and_convolve, leaky
 
 # The side and the channels of the map that enters each activation.
 _LAYERS = ((4, 256), (8, 128), (8, 128), (16, 64), (16, 64), (32, 32), (32, 32))
+_LARGE_SIDE = 16  # From here on, mixing a kernel costs less than mixing its maps.
 
 
 def tensor_shapes() -> dict[str, tuple[int, ...]]:
@@ -35,8 +35,7 @@ class Plain32(nnx.Module):
     latent_size = 128
 
     def __init__(self, weights: Mapping[str, Array]):
-        doubling = [f"convs.{i}.kernel" for i in (0, 2, 4)]
-        self.weights = nnx.data({**weights, **{k: _fold_doubling(weights[k]) for k in doubling}})
+        self.weights = nnx.data(dict(weights))
 
     @property
     def conditions(self) -> Float[Array, "0 0"]:
@@ -53,30 +52,35 @@ class Plain32(nnx.Module):
         maps = (latents @ stem).reshape(-1, 4, 4, 256)
         maps = _activate(sites.prompted(maps, prompts, 0, weights["stem.bias"]))
         for i in range(len(_LAYERS) - 1):
-            maps = (convolve if i % 2 else _double_and_convolve)(maps, weights[f"convs.{i}.kernel"])
-            maps = _activate(sites.prompted(maps, prompts, i + 1, weights[f"convs.{i}.bias"]))
+            mix, offset = sites.affine(prompts, i + 1)
+            kernel = weights[f"convs.{i}.kernel"]
+            if i % 2 == 0:
+                maps = double_and_convolve(maps, kernel) @ mix
+            elif maps.shape[1] >= _LARGE_SIDE:
+                maps = convolve(maps, dense(kernel, mix))
+            else:
+                maps = convolve(maps, kernel) @ mix
+            maps = _activate(maps + offset + weights[f"convs.{i}.bias"] @ mix)
         rgb = weights["rgb.kernel"] + sites.OUTPUT_PATH_SCALE * prompts["output_path"]
         return jnp.tanh(convolve(maps, rgb))
 
 
+@jax.custom_vjp
 def _activate(maps: Maps) -> Maps:
+    """Its gradient needs only its result, where autodiff would keep three maps of that size."""
+    return _activate_forward(maps)[0]
+
+
+def _activate_forward(maps: Maps) -> tuple[Maps, tuple[Maps, Maps]]:
     maps = leaky(maps)
-    return maps * jax.lax.rsqrt(2 * (jnp.mean(maps**2, axis=-1, keepdims=True) + 1e-6))
+    scale = jax.lax.rsqrt(2 * (jnp.mean(maps**2, axis=-1, keepdims=True) + 1e-6))
+    return maps * scale, (maps * scale, scale)
 
 
-@jax.jit
-def _fold_doubling(kernel: Array) -> Array:
-    """Repeating pixels, then a 3×3 convolution, equals four 2×2 ones at 4/9 of the cost."""
-    taps = np.array([[[1, 0, 0], [0, 1, 1]], [[1, 1, 0], [0, 0, 1]]], kernel.dtype)
-    folded = jnp.einsum("pay,qbx,yxio->abipqo", taps, taps, kernel, precision="highest")
-    return folded.reshape(2, 2, kernel.shape[2], -1)
+def _activate_backward(kept: tuple[Maps, Maps], gradient: Maps) -> tuple[Maps]:
+    result, scale = kept
+    along = 2 * jnp.mean(gradient * result, axis=-1, keepdims=True)
+    return (jnp.where(result >= 0, scale, LEAK * scale) * (gradient - along * result),)
 
 
-def _double_and_convolve(maps: Maps, folded: Array) -> Maps:
-    batch, side = maps.shape[:2]
-    phases = convolve_padded(maps, folded, 1, 1).reshape(batch, side + 1, side + 1, 2, 2, -1)
-    woven = [
-        jnp.stack([phases[:, p : p + side, q : q + side, p, q] for q in (0, 1)], axis=3)
-        for p in (0, 1)
-    ]
-    return jnp.stack(woven, axis=2).reshape(batch, 2 * side, 2 * side, -1)
+_activate.defvjp(_activate_forward, _activate_backward)

@@ -27,8 +27,13 @@ def prompted(
     maps: Maps, prompts: Mapping[str, Array], layer: int, bias: Array | None = None
 ) -> Maps:
     """The layer's prompts, applied to `maps` plus `bias` in one matrix product."""
-    channels = maps.shape[-1]
-    mix = jnp.eye(channels, dtype=maps.dtype) + prompts[f"{layer}.mix"] / channels**0.5
-    mix *= 1 + _PROMPT_SCALE * prompts[f"{layer}.gain"]
-    offset = _PROMPT_SCALE * (prompts[f"{layer}.bias"] + prompts.get(f"{layer}.map", 0))
+    mix, offset = affine(prompts, layer)
     return maps @ mix + (offset if bias is None else offset + bias @ mix)
+
+
+def affine(prompts: Mapping[str, Array], layer: int) -> tuple[Array, Array]:
+    """The layer's prompts as a matrix on its channels, and an offset."""
+    change = prompts[f"{layer}.mix"]
+    mix = jnp.eye(len(change), dtype=change.dtype) + change / len(change) ** 0.5
+    mix *= 1 + _PROMPT_SCALE * prompts[f"{layer}.gain"]
+    return mix, _PROMPT_SCALE * (prompts[f"{layer}.bias"] + prompts.get(f"{layer}.map", 0))

@@ -4,17 +4,19 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 Columns = Mapping[str, Any]  # Arrays whose first axis is the row.
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Rows:
     """Made by `rows_of`. Every selection moves units, weights and columns together."""
 
-    unit: str  # "image" or "person".
+    unit: str = dataclasses.field(metadata={"static": True})  # "image" or "person".
     units: Int[np.ndarray, "row"]
     weights: Float[np.ndarray, "row"]  # Applied after the clip; 0 for a row that adds nothing.
     columns: Columns
@@ -42,7 +44,7 @@ class Rows:
         return dataclasses.replace(self, columns=rest).with_columns(**results)
 
     def take(self, index: Int[np.ndarray, "taken"] | slice) -> "Rows":
-        return self._map(lambda column: column[index])
+        return jax.tree.map(lambda column: column[index], self)
 
     def batches(self, size: int, order: np.ndarray | None = None) -> Iterator["Rows"]:
         """Of one shape, so that one program serves all, and one at least, so that every host runs
@@ -54,11 +56,7 @@ class Rows:
         for start in range(0, max(len(self), 1), size):
             part = slice(start, start + size)
             batch = self.take(part if order is None else order[part])
-            yield batch if len(batch) == size else batch._map(padded)
-
-    def _map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Rows":
-        columns = {name: change(column) for name, column in self.columns.items()}
-        return Rows(self.unit, change(self.units), change(self.weights), columns)
+            yield batch if len(batch) == size else jax.tree.map(padded, batch)
 
 
 def rows_of(

@@ -16,6 +16,7 @@ from vpntk_jax.privacy.clipping import AnyArray, Factors, bounded, total
 from vpntk_jax.privacy.report import Noised, Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Columns, Rows
+from vpntk_jax.threads import overlapped
 
 _CACHED_VALUES = 2**17
 
@@ -104,12 +105,15 @@ def clipped_sums(
     terms = tuple(dataclasses.replace(q, share=1, count=1) for q in queries.values())  # For jit.
     sums = [np.zeros(query.output_shape) for query in terms]
     units, weights = [np.zeros(0, np.int64)], [np.zeros(0)]
-    for rows in batches:
+
+    def contributed(rows: Rows) -> tuple[Rows, Mapping[str, Factors | Grouped]]:
         if rows.unit != unit:
             raise RuntimeError(f"a budget for each {unit} does not fit these rows")
+        return rows, contribute(rows.columns)
+
+    for rows, given in overlapped(contributed, batches):
         units.append(rows.units)
         weights.append(np.abs(np.asarray(rows.weights)))
-        given = contribute(rows.columns)
         compiled = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(given))
         if compiled and not isinstance(contribute, RowProgram):
             raise RuntimeError("a compiled program must be a RowProgram, so that it is checked")

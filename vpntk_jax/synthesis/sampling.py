@@ -35,11 +35,11 @@ class Drawer(NamedTuple):
     def pixels(
         self, labels: np.ndarray, key: Array
     ) -> UInt8[np.ndarray, "image size size channel"]:
-        keys = iter(jax.random.split(key, len(labels)))
+        keys, size = jax.random.split(key, len(labels)), batch_size_for(max(self.size, 64))
         return in_batches(
-            lambda batch: to_pixels(np.asarray(self.draw(next(keys), batch))),
-            labels,
-            batch_size_for(max(self.size, 64)),
+            lambda rows: to_pixels(np.asarray(self.draw(keys[rows[0] // size], labels[rows]))),
+            np.arange(len(labels)),
+            size,
         )
 
 

@@ -209,6 +209,9 @@ def whole_run(checkout: pathlib.Path, core_count: int, turn: int) -> Timing:
             scoring: dict[str, Any] = {"size": SCORING_SIZE.value, "probe_images": 0}
             scores = vpntk_jax.evaluate(run / "images", TEST.value, **scoring)
             accuracy = scores["balanced_accuracy"]
+            name = f"benchmark_speed_{checkout.name}_{core_count}_{turn}.png"
+            grid = (run / "grid.png").read_bytes()
+            storage.write_bytes(pathlib.Path(reporting.OUT.value, name), grid)
     return Timing(usage.seconds, 0, usage.peak_megabytes, accuracy)
 
 

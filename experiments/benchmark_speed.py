@@ -25,6 +25,7 @@ from vpntk_jax import storage
 from vpntk_jax.backbones.loading import reload_backbone
 from vpntk_jax.data.batches import batch_size_for
 from vpntk_jax.data.sources import open_images
+from vpntk_jax.devices import overlapped
 from vpntk_jax.embedding.labeller import labeller_features
 from vpntk_jax.embedding.networks import gradient_factors, random_network
 from vpntk_jax.errors import require_choice
@@ -36,7 +37,6 @@ from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import rows_of
 from vpntk_jax.privacy.sums import Query, clipped_sums
 from vpntk_jax.quality import QUALITIES
-from vpntk_jax.threads import overlapped
 
 DATA = flags.DEFINE_string("data", None, "Class folders of public JPEG files.", required=True)
 PARTS = flags.DEFINE_list("parts", "sums,release,fit,noise,start", "What to measure.")

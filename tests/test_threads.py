@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 import threading
 import time
 
@@ -6,8 +8,8 @@ import jax
 import numpy as np
 import pytest
 
-from vpntk_jax import threads
 from vpntk_jax.backbones.loading import load_backbone, write_random_weights
+from vpntk_jax.devices import overlapped
 from vpntk_jax.embedding import programs
 from vpntk_jax.privacy.row_check import RowProgram
 
@@ -25,19 +27,19 @@ def test_results_keep_their_order_and_the_first_batch_runs_alone():
         events.append((number, threading.current_thread()))
         return number
 
-    assert list(threads.overlapped(compute, range(8))) == list(range(8))
+    assert list(overlapped(compute, range(8))) == list(range(8))
     assert events[0] == (0, threading.current_thread())
 
 
 def test_only_a_few_batches_are_taken_ahead():
     source = itertools.count()
-    assert list(itertools.islice(threads.overlapped(abs, source), 3)) == [0, 1, 2]
+    assert list(itertools.islice(overlapped(abs, source), 3)) == [0, 1, 2]
     assert next(source) < 10
 
 
 def test_an_error_in_a_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
-        list(threads.overlapped(lambda number: 1 / (number - 3), range(6)))
+        list(overlapped(lambda number: 1 / (number - 3), range(6)))
 
 
 @pytest.mark.sensitivity
@@ -46,6 +48,11 @@ def test_a_row_gets_the_same_bits_whatever_runs_beside_it(tmp_path):
     program = RowProgram(programs.compact_features, load_backbone("resnet18", 64, tmp_path)[0])
     pixels = np.random.default_rng(0).integers(256, size=(32, 32, 32, 3), dtype=np.uint8)
     batches = ({"pixels": np.roll(pixels, shift, axis=0)} for shift in range(8))
-    first, *rest = jax.device_get(list(threads.overlapped(program, batches)))
+    first, *rest = jax.device_get(list(overlapped(program, batches)))
     for shift, found in enumerate(rest, start=1):
         np.testing.assert_array_equal(found["unrounded"], np.roll(first["unrounded"], shift))
+
+
+def test_reading_files_does_not_load_jax():
+    program = "import sys, vpntk_jax.data.sources; print('jax' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"False"

@@ -7,8 +7,9 @@ import contextlib
 import contextvars
 import functools
 import hashlib
+import itertools
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -18,11 +19,15 @@ from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from vpntk_jax.errors import InputError
+from vpntk_jax.threads import in_threads
 
 Tree = TypeVar("Tree")
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
 
 # In pixels or features. A CPU is fastest while a batch stays in its cache.
 _CPU_BATCH, _ACCELERATOR_BATCH = 2**18, 2**23
+_MOST_BATCHES = 4  # Under way at once. Each needs its own buffers.
 
 # For programs on sensitive rows; these overrule XLA_FLAGS. A GPU then uses no atomic additions and
 # picks no kernel by timing it, and no backend may assume that values are finite.
@@ -58,6 +63,25 @@ def batch_size(row_size: int, most: int) -> int:
     """
     room = _CPU_BATCH if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
     return 2 ** int(np.log2(np.clip(room // row_size, 1, most))) * jax.local_device_count()
+
+
+def overlapped(compute: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+    """`map`, with several batches under way on a CPU, where one small program leaves cores idle.
+
+    The first runs alone and in the caller's thread, so a program is compiled and checked once,
+    before any other batch. Several devices must get their programs in one order, so they take
+    no threads.
+    """
+    batches = iter(batches)
+    yield from map(compute, itertools.islice(batches, 1))
+    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+        yield from map(compute, batches)
+        return
+
+    def finished(batch: Batch) -> Result:
+        return jax.block_until_ready(compute(batch))
+
+    yield from in_threads((functools.partial(finished, b) for b in batches), _MOST_BATCHES, 1)
 
 
 def split_locally(batch: Any) -> Any:

@@ -2,18 +2,12 @@
 
 import collections
 import concurrent.futures
-import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-import jax
-
-Batch = TypeVar("Batch")
 Result = TypeVar("Result")
-
-_MOST_BATCHES = 4  # Each needs its own buffers.
 
 
 def in_threads(
@@ -33,25 +27,6 @@ def in_threads(
                 yield from coming.popleft().result()
         while coming:
             yield from coming.popleft().result()
-
-
-def overlapped(compute: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
-    """`map`, with several batches under way on a CPU, where one small program leaves cores idle.
-
-    The first runs alone and in the caller's thread, so a program is compiled and checked once,
-    before any other batch. Several devices must get their programs in one order, so they take
-    no threads.
-    """
-    batches = iter(batches)
-    yield from map(compute, itertools.islice(batches, 1))
-    if jax.default_backend() != "cpu" or jax.device_count() > 1:
-        yield from map(compute, batches)
-        return
-
-    def finished(batch: Batch) -> Result:
-        return jax.block_until_ready(compute(batch))
-
-    yield from in_threads((functools.partial(finished, b) for b in batches), _MOST_BATCHES, 1)
 
 
 def _run_all(jobs: list[Callable[[], Result]]) -> list[Result]:

@@ -133,7 +133,9 @@ def test_a_release_is_timed_beside_its_backbones(run, stripes, write_folder, res
     assert float(row["its seconds"]) > 0
 
 
-def test_a_releases_memory_is_measured_on_links_that_it_removes(run, stripes, resnet, tmp_path):
+def test_a_releases_memory_is_measured_on_links_that_it_removes(
+    run, stripes, resnet, write_folder, tmp_path
+):
     data = write_folder(tmp_path / "data", *(part[::19] for part in stripes))
     (row,) = run(f"benchmark_memory --data={data} --images=20", "benchmark_memory")
     assert 0.1 < float(row["peak GB"]) < 20  # So the unit is right.

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from vpntk_jax.devices import overlapped
 from vpntk_jax.embedding.passes import Pass
 from vpntk_jax.privacy.accountant import Accountant
 from vpntk_jax.privacy.clipping import Factors, as_factors
@@ -25,7 +26,6 @@ from vpntk_jax.structure import mixture as mixtures
 from vpntk_jax.structure import poses, shares, survey
 from vpntk_jax.structure.model import Layout, structure_of
 from vpntk_jax.structure.shares import Shares
-from vpntk_jax.threads import overlapped
 
 _query = functools.partial(Query, purpose=Purpose.STRUCTURE)
 

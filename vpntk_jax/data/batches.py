@@ -13,7 +13,6 @@ from vpntk_jax import devices
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.classes import present
 from vpntk_jax.progress import progress
-from vpntk_jax.threads import overlapped
 
 Tree = TypeVar("Tree")
 
@@ -66,7 +65,7 @@ def in_batches(compute: Callable[[np.ndarray], Tree], rows: np.ndarray, batch_si
         padded = np.pad(batch, [(0, batch_size - len(batch))] + [(0, 0)] * (rows.ndim - 1))
         return jax.device_get(compute(padded))
 
-    parts = overlapped(part, range(0, len(rows), batch_size))
+    parts = devices.overlapped(part, range(0, len(rows), batch_size))
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: len(rows)], *parts)
 
 

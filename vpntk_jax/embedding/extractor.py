@@ -19,7 +19,6 @@ from vpntk_jax.data.features import open_source as open_source
 from vpntk_jax.data.pictures import to_signed
 from vpntk_jax.errors import InputError
 from vpntk_jax.storage import PathLike
-from vpntk_jax.threads import overlapped
 
 Source = ImageSource | FeatureTable
 Program = Callable[[np.ndarray], jax.Array]
@@ -67,7 +66,7 @@ class Extractor:
             return source.features, labels
         size, program = self._known.input_size, program or self._plain_pass
         shape = {"size": size, "channels": 3, "batch_size": batch_size_for(size)}
-        parts = overlapped(
+        parts = devices.overlapped(
             lambda batch: (np.asarray(program(to_signed(batch.pixels))), batch.labels),
             batches(source, labels, title="Features", **shape),
         )

@@ -16,7 +16,6 @@ from vpntk_jax.privacy.clipping import AnyArray, Factors, bounded, total
 from vpntk_jax.privacy.report import Noised, Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Columns, Rows
-from vpntk_jax.threads import overlapped
 
 _CACHED_VALUES = 2**17
 
@@ -111,7 +110,7 @@ def clipped_sums(
             raise RuntimeError(f"a budget for each {unit} does not fit these rows")
         return rows, contribute(rows.columns)
 
-    for rows, given in overlapped(contributed, batches):
+    for rows, given in devices.overlapped(contributed, batches):
         units.append(rows.units)
         weights.append(np.abs(np.asarray(rows.weights)))
         compiled = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(given))

@@ -5,6 +5,7 @@
 
 import functools
 import itertools
+import json
 import pathlib
 import subprocess
 import sys
@@ -206,13 +207,19 @@ def whole_run(checkout: pathlib.Path, core_count: int, turn: int) -> Timing:
         command = ["synthesize", f"--data={DATA.value}", "--epsilon=1", f"--out={run}", *FLAG.value]
         usage, accuracy = whole_runs.measure(command, checkout, cores), None
         if TEST.value:
-            scoring: dict[str, Any] = {"size": SCORING_SIZE.value, "probe_images": 0}
-            scores = vpntk_jax.evaluate(run / "images", TEST.value, **scoring)
-            accuracy = scores["balanced_accuracy"]
+            accuracy = _balanced_accuracy(run)
             name = f"benchmark_speed_{checkout.name}_{core_count}_{turn}.png"
             grid = (run / "grid.png").read_bytes()
             storage.write_bytes(pathlib.Path(reporting.OUT.value, name), grid)
     return Timing(usage.seconds, 0, usage.peak_megabytes, accuracy)
+
+
+def _balanced_accuracy(run: pathlib.Path) -> float:
+    """In a process of its own, since later runs would inherit this one's peak memory."""
+    scores = run.with_name("scores.json")
+    files = [f"--synthetic={run / 'images'}", f"--real={TEST.value}", f"--out={scores}"]
+    whole_runs.measure(["evaluate", *files, f"--size={SCORING_SIZE.value}", "--probe_images=0"])
+    return json.loads(scores.read_text("utf-8"))["balanced_accuracy"]
 
 
 def whole_runs_against(name: str, other: pathlib.Path, its_cores: int) -> Iterator[reporting.Row]:

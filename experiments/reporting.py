@@ -8,7 +8,7 @@ from absl import app, flags
 from matplotlib.figure import Figure
 
 from vpntk_jax import InputError, storage, tables
-from vpntk_jax.cli.main import keep_freed_memory
+from vpntk_jax.cli.memory import keep_freed_memory
 
 Row = Mapping[str, Any]
 

@@ -1,11 +1,9 @@
 """`vpntk COMMAND --flag=value ...`"""
 
 import contextlib
-import ctypes
 import errno
 import logging
 import os
-import platform
 import re
 import sys
 from collections.abc import Sequence
@@ -16,6 +14,7 @@ from absl import flags
 import vpntk_jax
 from vpntk_jax.cli.base import Command
 from vpntk_jax.cli.commands import COMMANDS, define
+from vpntk_jax.cli.memory import keep_freed_memory
 from vpntk_jax.cli.privacy import HOST_FLAGS
 from vpntk_jax.errors import InputError
 
@@ -60,17 +59,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted; the same command goes on from what was finished", 130)
     return 0
-
-
-def keep_freed_memory() -> None:
-    """Stops glibc from handing XLA's buffers back after every step, only to fault them in again.
-
-    That takes a third of a step on a CPU. It changes the whole process, so only binaries do it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _joined_hosts(given: dict[str, Any]) -> contextlib.AbstractContextManager[None]:

@@ -5,6 +5,7 @@ layout's own side, all that it draws was learned from the release.
 """
 
 import itertools
+import math
 from collections.abc import Mapping
 
 import jax
@@ -81,7 +82,7 @@ def refine(
         if side in seen:
             maps += average_pool(atlas, side // 2) @ weights[f"atlas{side}"] / _ATLAS_WIDTH**0.5
         maps = double_bilinear(maps) + seen.get(side, 0)
-        noise = jax.random.normal(jax.random.fold_in(key, side), (*maps.shape[:3], 1))
+        noise = _pixel_noise(jax.random.fold_in(key, side), maps)
         maps = layer(f"up{side}", maps + _NOISE * weights[f"noise{side}"] * noise)
         gain, shift = jnp.split(_STYLE * (latents @ weights[f"style{side}"])[:, None, None], 2, -1)
         maps = leaky(maps * (1 + gain) + shift)
@@ -89,3 +90,9 @@ def refine(
         layouts = double_bilinear(layouts)
     detail = maps @ weights["output"] * (2 / maps.shape[-1]) ** 0.5
     return jnp.tanh(jnp.arctanh(_INSIDE * layouts) + _OUTPUT * detail)
+
+
+def _pixel_noise(key: Array, maps: Maps) -> Float[Array, "batch height width 1"]:
+    """Drawn flat, which gives the same values. With a last axis of 1 it compiles for seconds."""
+    flat = jax.random.normal(key, (math.prod(maps.shape[:3]),))
+    return jax.lax.optimization_barrier(flat).reshape(*maps.shape[:3], 1)

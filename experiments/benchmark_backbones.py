@@ -15,11 +15,11 @@ import safetensors.numpy
 from absl import flags
 
 from experiments import reporting
-from vpntk_jax.backbones import resnet
-from vpntk_jax.backbones.built_in import BACKBONES
-from vpntk_jax.backbones.loading import load_backbone
-from vpntk_jax.backbones.origins import WEIGHTS, origin_of
 from vpntk_jax.data.batches import batch_size_for
+from vpntk_jax.models.backbones import resnet
+from vpntk_jax.models.backbones.built_in import BACKBONES
+from vpntk_jax.models.backbones.loading import load_backbone
+from vpntk_jax.models.backbones.origins import WEIGHTS, origin_of
 
 NAMES = flags.DEFINE_list("backbones", "resnet18,dinov2_small", "Built-in backbones.")
 INPUT_SIZE = flags.DEFINE_integer("input_size", 224, "Their input in pixels.")

@@ -20,13 +20,13 @@ from absl import flags
 
 import vpntk_jax
 from experiments import reporting
-from vpntk_jax.boundary import noisy_gd
-from vpntk_jax.embedding import programs
+from vpntk_jax.boundary import noisy_gd, release
+from vpntk_jax.classifier import labeller
 
 DATA = flags.DEFINE_string("data", None, "Class folders of public pictures.", required=True)
 IMAGES = flags.DEFINE_integer("images", 500_000, "Files in the release.")
 
-_real_features = programs.compact_features
+_real_features = labeller.compact_features
 
 
 def link_files(folder: pathlib.Path) -> None:
@@ -46,7 +46,7 @@ def cheap_features(backbone: Any, batch: Any) -> dict[str, jax.Array]:
 def main() -> None:
     with (
         tempfile.TemporaryDirectory(dir=pathlib.Path(DATA.value).parent) as folder,
-        mock.patch.object(programs, "compact_features", cheap_features),
+        mock.patch.object(release, "compact_features", cheap_features),
         mock.patch.object(noisy_gd, "step", side_effect=InterruptedError) as step,
         contextlib.suppress(InterruptedError),
     ):

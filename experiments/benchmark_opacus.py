@@ -14,8 +14,8 @@ from absl import flags
 from experiments import reporting
 from experiments.feature_files import Labelled, read_features
 from vpntk_jax.boundary.classifier import train_head
-from vpntk_jax.embedding.head import Preprocessing, Remedies, unit_rows
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.classifier.head import Preprocessing, Remedies, unit_rows
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.rows import rows_of
 
@@ -39,10 +39,10 @@ def main() -> None:
     prepared, passes = Labelled(prepare(training.features), training.labels), []
 
     def ours() -> Callable[[np.ndarray], np.ndarray]:
-        accountant = Accountant(budget)
+        account = Account(budget)
         rows = rows_of(training.labels, features=training.features)
-        head = train_head(rows, len(classes.names), accountant, Remedies())
-        passes.append(accountant.spends[-1].count)
+        head = train_head(rows, len(classes.names), account, Remedies())
+        passes.append(account.spends[-1].count)
         return head.logits
 
     def theirs(step_size: float) -> Callable[[np.ndarray], np.ndarray]:

@@ -27,7 +27,7 @@ _PROGRAM = """
 import json, sys, time
 import numpy as np
 from vpntk_jax.data.batches import batches
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 
 sizes, start, cpu = list(map(int, sys.argv[2:])), time.perf_counter(), time.process_time()
 source = open_images(sys.argv[1])

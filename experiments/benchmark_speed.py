@@ -22,22 +22,22 @@ from absl import flags
 
 import vpntk_jax
 from experiments import reporting, whole_runs
-from vpntk_jax import storage
-from vpntk_jax.backbones.loading import reload_backbone
+from vpntk_jax.classifier.labeller import labeller_features
 from vpntk_jax.data.batches import batch_size_for
-from vpntk_jax.data.sources import open_images
-from vpntk_jax.devices import overlapped
-from vpntk_jax.embedding.labeller import labeller_features
-from vpntk_jax.embedding.networks import gradient_factors, random_network
+from vpntk_jax.data.sources.opening import open_images
+from vpntk_jax.disk import storage
+from vpntk_jax.embedding.networks import ntk_factors, random_network
 from vpntk_jax.errors import require_choice
 from vpntk_jax.files.release import Release, read_release
-from vpntk_jax.generators.loading import load_generator
+from vpntk_jax.models.backbones.loading import reload_backbone
+from vpntk_jax.models.generators.loading import load_generator
+from vpntk_jax.presets.quality import QUALITIES
 from vpntk_jax.privacy.noise import NoiseSource
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import rows_of
 from vpntk_jax.privacy.sums import Query, clipped_sums
-from vpntk_jax.quality import QUALITIES
+from vpntk_jax.runtime.devices import overlapped
 
 DATA = flags.DEFINE_string("data", None, "Class folders of public JPEG files.", required=True)
 PARTS = flags.DEFINE_list("parts", "sums,release,fit,noise,start", "What to measure.")
@@ -107,7 +107,7 @@ def sums() -> Iterator[reporting.Row]:
     )
 
     def factors(network: Any, batch: Any, ntk: str) -> Any:
-        return {"q": gradient_factors(network, batch["inputs"], ntk)}
+        return {"q": ntk_factors(network, batch["inputs"], ntk)}
 
     def ours(ntk: str, count: int, batch_size: int, repeats: int) -> Timing:
         rows, size = rows_of(labels[:count], inputs=inputs[:count]), min(batch_size, count)

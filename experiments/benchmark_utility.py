@@ -9,7 +9,7 @@ from absl import flags
 
 from experiments import reporting
 from experiments.synthesis_runs import Task, scored_real_data, scored_run
-from vpntk_jax.data.celeba import is_celeba
+from vpntk_jax.data.sources.celeba import is_celeba
 
 TRAIN = flags.DEFINE_list("train", None, "Each data set's training images.", required=True)
 TEST = flags.DEFINE_list("test", None, "Their test images, in that order.", required=True)

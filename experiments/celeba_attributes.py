@@ -9,9 +9,9 @@ from absl import flags
 
 import vpntk_jax
 from experiments import probes, reporting
-from vpntk_jax.data.classes import classes_of
-from vpntk_jax.data.features import FeatureTable
-from vpntk_jax.embedding.extractor import DEFAULT_BACKBONE
+from vpntk_jax.classifier.extractor import DEFAULT_BACKBONE
+from vpntk_jax.data.labels.classes import classes_of
+from vpntk_jax.data.sources.features import FeatureTable
 from vpntk_jax.files.classifier import load_classifier
 from vpntk_jax.privacy.budget import make_budget
 

@@ -11,7 +11,7 @@ from absl import flags
 
 import vpntk_jax
 from experiments import probes, reporting
-from vpntk_jax.embedding.extractor import DEFAULT_BACKBONE
+from vpntk_jax.classifier.extractor import DEFAULT_BACKBONE
 from vpntk_jax.files.classifier import load_classifier
 
 DATA = flags.DEFINE_string("data", None, "Holds train/, val/ and test/.", required=True)

@@ -13,7 +13,7 @@ from vpntk_jax.boundary import noisy_gd
 from vpntk_jax.diagnosis import simulator
 from vpntk_jax.diagnosis.bounds import ideal_error
 from vpntk_jax.diagnosis.simulator import Scenario
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.rows import rows_of
@@ -56,7 +56,7 @@ def formula_rows(dimensions: list[int], random: np.random.Generator) -> Iterator
         batches, errors = [rows_of(labels, features=features)], []
         query = Query(purpose=Purpose.TRAINING, share=1, shape=(classes, p), clip=CLIP)
         for _ in range(DRAWS.value):
-            weights = noisy_gd.descend(optax.sgd(1.0), Accountant(BUDGET), query, batches)
+            weights = noisy_gd.descend(optax.sgd(1.0), Account(BUDGET), query, batches)
             errors.append(simulator.head_error(scenario, np.asarray(weights), features, labels))
         yield {
             "classes": classes,

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from vpntk_jax.generators.instance64 import CONDITION_SIZE, with_biases
-from vpntk_jax.layers import Maps, average_pool, leaky, named_layer
+from vpntk_jax.models.generators.instance64 import CONDITION_SIZE, with_biases
+from vpntk_jax.models.layers import Maps, average_pool, leaky, named_layer
 
 Weights = Mapping[str, Array]
 

@@ -10,10 +10,10 @@ import numpy as np
 from absl import flags
 
 from experiments import reporting
-from vpntk_jax import storage
-from vpntk_jax.data.classes import choose_classes
-from vpntk_jax.data.sources import open_images
-from vpntk_jax.embedding.extractor import DEFAULT_BACKBONE, extractor_for
+from vpntk_jax.classifier.extractor import DEFAULT_BACKBONE, extractor_for
+from vpntk_jax.data.labels.classes import choose_classes
+from vpntk_jax.data.sources.opening import open_images
+from vpntk_jax.disk import storage
 
 DATA = flags.DEFINE_string("data", None, "A folder of class folders, or an .npz.", required=True)
 NAME = flags.DEFINE_string("name", None, "Writes OUT/NAME.npz.", required=True)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vpntk_jax import InputError
-from vpntk_jax.data.classes import Classes, choose_classes
-from vpntk_jax.data.features import open_features
+from vpntk_jax.data.labels.classes import Classes, choose_classes
+from vpntk_jax.data.sources.features import open_features
 
 
 class Labelled(NamedTuple):

@@ -9,9 +9,9 @@ from absl import flags
 from experiments import reporting
 from experiments.feature_files import read_features
 from vpntk_jax.auditing.rehearsal import rehearsal
+from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.diagnosis import forecast
 from vpntk_jax.diagnosis.collapse import measure_collapse
-from vpntk_jax.embedding.head import Remedies
 from vpntk_jax.evaluation.probe import linear_probe
 from vpntk_jax.privacy.budget import make_budget
 

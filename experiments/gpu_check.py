@@ -22,7 +22,7 @@ from sklearn.metrics import accuracy_score
 
 import vpntk_jax
 from experiments import reporting
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 
 _PARTS = ["rows", "sensitivity", "synthesize", "train", "standard", "full"]
 _TESTS = pathlib.Path(__file__).parents[1] / "tests"

@@ -7,8 +7,8 @@ from absl import flags
 
 from experiments import reporting
 from experiments.trials import balanced_error, simulated
+from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.diagnosis.simulator import Scenario
-from vpntk_jax.embedding.head import Remedies
 
 OFFSETS = flags.DEFINE_list("offsets", "0,1,2,4,8,16", "Norms of the offset, β√p.")
 IMBALANCES = flags.DEFINE_list("imbalances", "1,10,30", "Ratios of large to small classes.")

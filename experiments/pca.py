@@ -8,8 +8,8 @@ from absl import flags
 from experiments import reporting
 from experiments.feature_files import Labelled, read_features
 from experiments.trials import balanced_error, simulated
+from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.diagnosis.simulator import Scenario, features_of
-from vpntk_jax.embedding.head import Remedies
 
 TRAIN = flags.DEFINE_string(
     "train", None, "Features to split into sensitive and public.", required=True

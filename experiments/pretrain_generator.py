@@ -18,18 +18,18 @@ from absl import flags
 from jaxtyping import Array
 
 from experiments import discriminators, reporting
-from vpntk_jax import storage
-from vpntk_jax.backbones.loading import load_backbone
+from vpntk_jax.classifier.extractor import Extractor
+from vpntk_jax.classifier.head import public_basis, unit_rows
 from vpntk_jax.data.batches import all_pixels
-from vpntk_jax.data.pictures import to_signed
-from vpntk_jax.data.sources import open_images
-from vpntk_jax.embedding.extractor import Extractor
-from vpntk_jax.embedding.head import public_basis, unit_rows
+from vpntk_jax.data.formats.pictures import to_signed
+from vpntk_jax.data.sources.opening import open_images
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
-from vpntk_jax.generators import instance64, plain32
-from vpntk_jax.generators.base import Generator
-from vpntk_jax.generators.loading import WEIGHTS_FILE
-from vpntk_jax.progress import progress
+from vpntk_jax.models.backbones.loading import load_backbone
+from vpntk_jax.models.generators import instance64, plain32
+from vpntk_jax.models.generators.base import Generator
+from vpntk_jax.models.generators.loading import WEIGHTS_FILE
+from vpntk_jax.runtime.progress import progress
 
 Weights = dict[str, Array]
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import vpntk_jax
-from vpntk_jax.data.classes import classes_of
-from vpntk_jax.data.features import FeatureTable, open_features
-from vpntk_jax.embedding.head import Head
+from vpntk_jax.classifier.head import Head
+from vpntk_jax.data.labels.classes import classes_of
+from vpntk_jax.data.sources.features import FeatureTable, open_features
 from vpntk_jax.evaluation import metrics
 from vpntk_jax.evaluation.outcomes import Outcomes, truth_of
 from vpntk_jax.evaluation.probe import probe_head

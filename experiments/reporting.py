@@ -7,8 +7,9 @@ from typing import Any
 from absl import app, flags
 from matplotlib.figure import Figure
 
-from vpntk_jax import InputError, storage, tables
-from vpntk_jax.cli.memory import keep_freed_memory
+from vpntk_jax import InputError
+from vpntk_jax.disk import storage, tables
+from vpntk_jax.runtime.cpu import keep_freed_memory
 
 Row = Mapping[str, Any]
 

@@ -11,11 +11,11 @@ from absl import flags
 
 import vpntk_jax
 from experiments import reporting
-from vpntk_jax import storage
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import all_pixels
-from vpntk_jax.data.classes import choose_classes
-from vpntk_jax.data.sources import Data, open_images
+from vpntk_jax.data.labels.classes import choose_classes
+from vpntk_jax.data.sources.opening import Data, open_images
+from vpntk_jax.disk import storage
 
 QUALITY = flags.DEFINE_string("quality", "fast", "Of the runs.")
 STEPS = flags.DEFINE_integer("steps", None, "Of each fit, to scale it down.")

@@ -5,9 +5,9 @@ from sklearn.metrics import balanced_accuracy_score
 
 from experiments.feature_files import Labelled
 from vpntk_jax.boundary.classifier import train_head
+from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.diagnosis import simulator
-from vpntk_jax.embedding.head import Remedies
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise
 from vpntk_jax.privacy.rows import rows_of
@@ -26,8 +26,8 @@ def balanced_error(
     noise, classes, scores = SeededNoise(seed), int(training.labels.max()) + 1, []
     rows = rows_of(training.labels, features=training.features)
     for _ in range(trials):
-        accountant = Accountant(make_budget(epsilon=epsilon), noise)
-        head = train_head(rows, classes, accountant, remedies, public)
+        account = Account(make_budget(epsilon=epsilon), noise)
+        head = train_head(rows, classes, account, remedies, public)
         guesses = head.probabilities(test.features).argmax(axis=1)
         scores.append(balanced_accuracy_score(test.labels, guesses))
     return 1 - float(np.mean(scores))

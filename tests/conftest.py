@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import vpntk_jax
-from vpntk_jax.backbones.loading import NotDownloaded, load_backbone, write_random_weights
-from vpntk_jax.backbones.origins import WEIGHTS, origin_of
+from vpntk_jax.models.backbones.loading import NotDownloaded, load_backbone, write_random_weights
+from vpntk_jax.models.backbones.origins import WEIGHTS, origin_of
 from vpntk_jax.privacy import noise
 
 

@@ -14,9 +14,9 @@ import jaxlib._jax
 import numpy as np
 
 import vpntk_jax
-from vpntk_jax import devices
 from vpntk_jax.cli.main import main
 from vpntk_jax.privacy.row_check import RowProgram
+from vpntk_jax.runtime import devices
 
 
 def stay_on_loopback(coordinator, **options):

@@ -16,7 +16,7 @@ import vpntk_jax
 from tests import spread_job
 from vpntk_jax.boundary.examples import private_data
 from vpntk_jax.cli.main import _joined_hosts
-from vpntk_jax.data.features import open_source
+from vpntk_jax.data.sources.features import open_source
 from vpntk_jax.files.prompts import load_fitted
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from vpntk_jax.quality import QUALITIES
+from vpntk_jax.presets.quality import QUALITIES
 
 
 @pytest.mark.parametrize(

@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 
 import vpntk_jax
-from vpntk_jax import storage
-from vpntk_jax.backbones.loading import reload_backbone
-from vpntk_jax.data.pictures import to_pixels
+from vpntk_jax.classifier.labeller import scorer_of
+from vpntk_jax.data.formats.pictures import to_pixels
+from vpntk_jax.disk import storage
 from vpntk_jax.embedding.embedder import Embedder, embed
-from vpntk_jax.embedding.labeller import scorer_of
 from vpntk_jax.files.prompts import load_fitted
 from vpntk_jax.files.release import read_release
-from vpntk_jax.generators.loading import load_generator
+from vpntk_jax.models.backbones.loading import reload_backbone
+from vpntk_jax.models.generators.loading import load_generator
 from vpntk_jax.privacy.clipping import bounded, total
 from vpntk_jax.synthesis.parameters import parameters_in
 from vpntk_jax.synthesis.prompts.model import render

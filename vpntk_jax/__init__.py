@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from vpntk_jax.commands.train import train
     from vpntk_jax.embedding.ntk import ntk_features
     from vpntk_jax.errors import InputError
-    from vpntk_jax.generators.base import Generator
+    from vpntk_jax.models.generators.base import Generator
 
 __all__ = [
     "Generator",
@@ -48,7 +48,11 @@ __all__ = [
 ]
 
 # The others are commands, each in the file of its name.
-_HOMES = {"Generator": "generators.base", "InputError": "errors", "ntk_features": "embedding.ntk"}
+_HOMES = {
+    "Generator": "models.generators.base",
+    "InputError": "errors",
+    "ntk_features": "embedding.ntk",
+}
 
 
 def __getattr__(name: str) -> Any:

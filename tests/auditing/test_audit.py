@@ -7,7 +7,7 @@ import vpntk_jax
 from vpntk_jax.auditing import bounds, canaries
 from vpntk_jax.auditing.trials import attack
 from vpntk_jax.privacy import sums
-from vpntk_jax.privacy.accountant import Accountant, GaussianMechanism
+from vpntk_jax.privacy.accountant import Account, GaussianMechanism
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import NoiseSource
 from vpntk_jax.privacy.rows import rows_of
@@ -52,11 +52,11 @@ def test_noise_that_is_15_percent_short_is_caught_in_every_mechanism(noise, monk
 
 
 def test_a_stage_with_more_budget_than_it_was_charged_is_caught(noise, monkeypatch):
-    def generous(accountant, name, purpose, share):
-        return Accountant(dataclasses.replace(accountant.budget, rho=share * rho / 0.85**2))
+    def generous(account, name, purpose, share):
+        return Account(dataclasses.replace(account.budget, rho=share * rho / 0.85**2))
 
     rho = make_budget(epsilon=1).rho
-    monkeypatch.setattr(Accountant, "part", generous)
+    monkeypatch.setattr(Account, "part", generous)
     attacks = vpntk_jax.audit(trials=100_000)["attacks"]
     caught = {each["mechanism"] for each in attacks if each["epsilon_lower_bound"] > 1}
     assert caught == {"cluster sums", "class covariances"}

@@ -4,8 +4,8 @@ from sklearn.metrics import roc_auc_score
 
 from tests.boundary.test_release import distances
 from vpntk_jax.boundary.classifier import train_head
-from vpntk_jax.embedding.head import Remedies
-from vpntk_jax.privacy.accountant import Accountant, GaussianMechanism
+from vpntk_jax.classifier.head import Remedies
+from vpntk_jax.privacy.accountant import Account, GaussianMechanism
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise
 from vpntk_jax.privacy.rows import rows_of
@@ -13,9 +13,9 @@ from vpntk_jax.privacy.rows import rows_of
 
 def trained(features, labels, remedies, epsilon=1, public=None, persons=None, **options):
     rows = rows_of(labels, persons, features=features)
-    accountant = Accountant(make_budget(epsilon=epsilon, unit=rows.unit), SeededNoise(0))
-    head = train_head(rows, 3, accountant, remedies, public, **options)
-    assert accountant.share_left == pytest.approx(0, abs=1e-12)
+    account = Account(make_budget(epsilon=epsilon, unit=rows.unit), SeededNoise(0))
+    head = train_head(rows, 3, account, remedies, public, **options)
+    assert account.share_left == pytest.approx(0, abs=1e-12)
     return head
 
 

@@ -8,10 +8,10 @@ from sklearn import metrics
 from vpntk_jax import InputError
 from vpntk_jax.boundary.examples import private_data
 from vpntk_jax.boundary.holdout import Holdout
-from vpntk_jax.data.features import open_source
+from vpntk_jax.data.sources.features import open_source
 from vpntk_jax.diagnosis import tallies
 from vpntk_jax.files.holdout import read_holdout
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.clipping import Factors, norms
 from vpntk_jax.privacy.noise import SeededNoise
@@ -29,7 +29,7 @@ def outcomes(classes, multi_label, count=2000):
 def reserved(labels, epsilon, seed=0):
     source = open_source((np.ones((len(labels), 1)), labels), multi_label=labels.ndim == 2)
     held = Holdout(private_data(source, None, None, None))
-    held.reserve(Accountant(make_budget(epsilon=epsilon), SeededNoise(seed)))
+    held.reserve(Account(make_budget(epsilon=epsilon), SeededNoise(seed)))
     return held
 
 
@@ -80,7 +80,7 @@ def test_there_is_one_look(tmp_path, caplog):
 
 def test_a_holdout_per_image_does_not_go_with_data_per_person():
     with pytest.raises(InputError, match="protected per person"):
-        reserved(np.arange(4) % 2, 1).reserve(Accountant(make_budget(epsilon=1, unit="person")))
+        reserved(np.arange(4) % 2, 1).reserve(Account(make_budget(epsilon=1, unit="person")))
 
 
 WHOLE = {"model": "a model", "accuracy": 0.5, "noise_stddev": 0.1}

@@ -4,7 +4,7 @@ import pytest
 
 from vpntk_jax.boundary import moments
 from vpntk_jax.embedding import statistics as stats
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise
 from vpntk_jax.privacy.rows import rows_of
@@ -15,9 +15,9 @@ PRIVATE = 0.5 + 0.6 * RANDOM.normal(size=(20_000, 1, 50)).astype(np.float32)
 
 
 def estimate(tokens, epsilon, noised_size, seed=0):
-    accountant = Accountant(make_budget(epsilon=epsilon), SeededNoise(seed))
+    account = Account(make_budget(epsilon=epsilon), SeededNoise(seed))
     rows = rows_of(np.zeros(len(tokens), int), **{"whole.stage1": tokens})
-    return moments.noised_statistics(accountant, 0.1, [rows], PRIOR, noised_size)["whole.stage1"]
+    return moments.noised_statistics(account, 0.1, [rows], PRIOR, noised_size)["whole.stage1"]
 
 
 def test_much_data_is_centred_and_scaled_to_unit_mean_square():

@@ -6,11 +6,11 @@ import optax
 import pytest
 
 from vpntk_jax.boundary import noisy_gd
+from vpntk_jax.classifier import descent
+from vpntk_jax.classifier.head import Preprocessing
 from vpntk_jax.diagnosis import simulator
 from vpntk_jax.diagnosis.bounds import ideal_error, shifted_error
-from vpntk_jax.embedding import descent
-from vpntk_jax.embedding.head import Preprocessing
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise
 from vpntk_jax.privacy.report import Purpose
@@ -76,7 +76,7 @@ def test_a_person_with_many_images_fills_several_bundles():
 def test_an_accelerator_gets_few_batches(monkeypatch):
     rows = rows_of(np.zeros(20_000, int), features=np.zeros((20_000, 385), np.float16))
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
-    assert [len(batch) for batch in noisy_gd.in_batches(rows)] == [2**14] * 2
+    assert [len(batch) for batch in noisy_gd.resident_batches(rows)] == [2**14] * 2
 
 
 def test_a_host_without_rows_still_takes_part_in_the_row_check(monkeypatch):
@@ -125,8 +125,8 @@ def test_ideal_features_meet_the_formula_at_any_dimension(dimension):
     batches, noise, errors = [rows_of(labels, features=features)], SeededNoise(0), []
     query = Query(purpose=Purpose.TRAINING, share=1, shape=(10, dimension), clip=0.5)
     for _ in range(400):
-        accountant = Accountant(make_budget(epsilon=1), noise)
-        weights = np.asarray(noisy_gd.descend(optax.sgd(1.0), accountant, query, batches))
+        account = Account(make_budget(epsilon=1), noise)
+        weights = np.asarray(noisy_gd.descend(optax.sgd(1.0), account, query, batches))
         errors.append(simulator.head_error(scenario, weights, features, labels))
     assert np.mean(errors) == pytest.approx(0.1882, abs=0.02)
 

@@ -10,8 +10,8 @@ import pytest
 
 import vpntk_jax
 from tests.privacy.test_budget import exact_delta
-from vpntk_jax import storage
-from vpntk_jax.embedding import passes, programs, settings
+from vpntk_jax.disk import storage
+from vpntk_jax.embedding import passes, settings
 from vpntk_jax.files.release import read_release
 from vpntk_jax.privacy.accountant import GaussianMechanism
 
@@ -83,7 +83,7 @@ def test_a_person_adds_the_same_among_others_as_alone(
 ):
     monkeypatch.setattr(passes, "_SORTED_BYTES", 0)
     if bundled:
-        monkeypatch.setattr(programs, "compact_features", first_pixels)
+        monkeypatch.setattr("vpntk_jax.boundary.release.compact_features", first_pixels)
     order = np.arange(150).reshape(2, 75).T.ravel()[:110]
     images, labels = stripes[0][order], stripes[1][order]
     persons = np.arange(110) % 11  # Each has images of both classes, in every batch.

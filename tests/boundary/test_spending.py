@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import vpntk_jax
-from vpntk_jax import InputError, storage
+from vpntk_jax import InputError
 from vpntk_jax.boundary.spending import spend
+from vpntk_jax.disk import storage
 from vpntk_jax.files import runs
 from vpntk_jax.privacy import ledger as ledgers
 from vpntk_jax.privacy.budget import make_budget

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from vpntk_jax.boundary.structure import release_layout
-from vpntk_jax.privacy.accountant import Accountant, GaussianMechanism
+from vpntk_jax.privacy.accountant import Account, GaussianMechanism
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.rows import rows_of
 from vpntk_jax.structure import shares
@@ -18,10 +18,10 @@ LABELS = np.arange(600, dtype=np.int32) % 2
 def released(images, labels=LABELS, persons=None, epsilon=30, counts=(300, 300), always=False):
     pixels = images if images.ndim == 4 else images[..., None]
     rows = rows_of(labels, persons, pixels=pixels)
-    accountant = Accountant(make_budget(epsilon=epsilon, delta=1e-5, unit=rows.unit))
+    account = Account(make_budget(epsilon=epsilon, delta=1e-5, unit=rows.unit))
     counts, channels = np.array(counts, float), pixels.shape[-1]
-    layout = release_layout(accountant, lambda _: rows.batches(64), counts, 32, channels, always)
-    return layout, accountant
+    layout = release_layout(account, lambda _: rows.batches(64), counts, 32, channels, always)
+    return layout, account
 
 
 def drawn(structure, labels):
@@ -57,9 +57,9 @@ def test_removing_the_first_unit_stays_within_every_sensitivity(scans, unit, mon
 
 
 def test_layouts_have_their_class_s_anatomy_and_vary_as_the_data_does(scans):
-    layout, accountant = released(scans[0][..., None].repeat(3, axis=-1))
+    layout, account = released(scans[0][..., None].repeat(3, axis=-1))
     assert layout.explained > 0.4
-    assert 1 - accountant.share_left <= shares.MOST + 0.05
+    assert 1 - account.share_left <= shares.MOST + 0.05
     assert layout.structure.templates.shape == (2, 32, 32, 1)  # Grey, though read as colour.
     made, real = drawn(layout.structure, LABELS)[..., 0], scans[0] / 127.5 - 1
     for label in (0, 1):
@@ -75,8 +75,8 @@ def test_colour_is_kept(scans):
 
 def test_without_a_shared_layout_only_the_survey_is_paid_for():
     images = np.random.default_rng(0).integers(256, size=(600, 32, 32), dtype=np.uint8)
-    layout, accountant = released(images)
-    assert layout.structure is None and accountant.share_left > 0.99
+    layout, account = released(images)
+    assert layout.structure is None and account.share_left > 0.99
 
 
 @pytest.mark.parametrize("counts", [(-50, -3), (0, 4)])

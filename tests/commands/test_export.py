@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import vpntk_jax
-from tests.backbones.families import write_model
-from vpntk_jax.backbones.loading import load_backbone
+from tests.models.backbones.families import write_model
 from vpntk_jax.cli.main import main
-from vpntk_jax.data.pictures import to_signed
+from vpntk_jax.data.formats.pictures import to_signed
 from vpntk_jax.errors import InputError
 from vpntk_jax.files.classifier import load_classifier
+from vpntk_jax.models.backbones.loading import load_backbone
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("jax2onnx")

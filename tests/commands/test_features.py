@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import vpntk_jax
-from tests.backbones.families import write_model
+from tests.models.backbones.families import write_model
 from vpntk_jax.cli.main import main
-from vpntk_jax.data.features import open_source
+from vpntk_jax.data.sources.features import open_source
 from vpntk_jax.errors import InputError
 from vpntk_jax.files.classifier import load_classifier
 

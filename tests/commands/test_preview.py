@@ -9,7 +9,7 @@ import vpntk_jax
 from vpntk_jax import InputError
 from vpntk_jax.cli.main import main
 from vpntk_jax.data.batches import all_pixels
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 
 
 @pytest.fixture

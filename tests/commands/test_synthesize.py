@@ -12,13 +12,13 @@ from PIL import Image
 
 import vpntk_jax
 from vpntk_jax import InputError
-from vpntk_jax.data.pictures import square_pixels
-from vpntk_jax.data.sources import open_images
-from vpntk_jax.embedding.labeller import scorer_of
+from vpntk_jax.classifier.labeller import scorer_of
+from vpntk_jax.data.formats.pictures import square_pixels
+from vpntk_jax.data.sources.opening import open_images
 from vpntk_jax.files import runs
 from vpntk_jax.files.prompts import load_fitted, save_fitted
 from vpntk_jax.files.release import read_release
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.synthesis import fitting, gallery, resuming
 from vpntk_jax.synthesis.sampling import Sample
 
@@ -126,7 +126,7 @@ def test_held_out_labels_need_their_images(photos, tmp_path):
 def test_running_again_spends_nothing(run, photos, monkeypatch):
     before = contents(run)
     (run / "privacy.json").unlink()  # As after a kill just behind the release.
-    monkeypatch.setattr(Accountant, "gaussian", None)
+    monkeypatch.setattr(Account, "gaussian", None)
     vpntk_jax.synthesize(photos, epsilon=10, out=run, steps=12, count=21)
     assert contents(run) == before
 

@@ -8,9 +8,10 @@ from PIL import Image
 
 import vpntk_jax
 from tests.privacy.test_budget import exact_delta
-from vpntk_jax import InputError, storage
+from vpntk_jax import InputError
+from vpntk_jax.disk import storage
 from vpntk_jax.files.classifier import load_classifier
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,7 @@ def model(clusters, tmp_path_factory):
 
 @pytest.fixture
 def no_spending(monkeypatch):
-    monkeypatch.setattr(Accountant, "gaussian", None)
+    monkeypatch.setattr(Account, "gaussian", None)
 
 
 def test_features_are_learned_within_the_budget(model, clusters):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from vpntk_jax.boundary.examples import private_data
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 
 
 @pytest.fixture(scope="session")

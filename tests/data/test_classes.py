@@ -3,7 +3,12 @@ import random
 import numpy as np
 import pytest
 
-from vpntk_jax.data.classes import choose_classes, class_of_folder, folder_of_class, label_names
+from vpntk_jax.data.labels.classes import (
+    choose_classes,
+    class_of_folder,
+    folder_of_class,
+    label_names,
+)
 from vpntk_jax.errors import InputError
 
 

@@ -13,8 +13,8 @@ import pytest
 from PIL import Image
 
 from vpntk_jax import InputError
-from vpntk_jax.data import archives
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources import archives
+from vpntk_jax.data.sources.opening import open_images
 
 IMAGES = np.random.default_rng(0).integers(256, size=(8, 6, 6, 3), dtype=np.uint8)
 LABELS = ["cat"] * 4 + ["dog"] * 4

@@ -1,6 +1,6 @@
 import numpy as np
 
-from vpntk_jax.data import copies
+from vpntk_jax.data.checks import copies
 
 
 def test_a_copy_of_wide_features_is_found_after_half_precision():

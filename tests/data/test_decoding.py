@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from vpntk_jax.data import decoding, pictures
+from vpntk_jax.data import decoding
+from vpntk_jax.data.formats import pictures
 from vpntk_jax.data.preparation import Preparation
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 
 SHAPES = [(32, 3), (96, 1)]
 

@@ -8,8 +8,8 @@ import pytest
 from pydicom import pixels
 
 from vpntk_jax import InputError
-from vpntk_jax.data import scans
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.formats import scans
+from vpntk_jax.data.sources.opening import open_images
 
 SAMPLES = pathlib.Path(pydicom.__file__).parent / "data" / "test_files"
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
@@ -213,7 +213,7 @@ def test_too_many_frames_are_refused_from_the_header(write_dicom, tmp_path):
 
 
 def test_a_missing_library_names_the_extra(study, monkeypatch):
-    monkeypatch.delitem(sys.modules, "vpntk_jax.data.dicom", raising=False)
+    monkeypatch.delitem(sys.modules, "vpntk_jax.data.formats.dicom", raising=False)
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(InputError, match=r"vpntk-jax\[medical\]"):
         open_images(study)

@@ -4,7 +4,7 @@ from PIL import Image
 
 from vpntk_jax import InputError
 from vpntk_jax.boundary.examples import private_data
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 
 CLEAN = "file,label,who\na/1.png,007,ann\nb/1.png,NA,bo\nb/é 2.PNG,NA,ann\n"
 EXPECTED = (["a/1.png", "b/1.png", "b/é 2.PNG"], ["007", "NA", "NA"], ["ann", "bo", "ann"])

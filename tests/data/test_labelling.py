@@ -3,9 +3,9 @@ import pytest
 
 from vpntk_jax import InputError
 from vpntk_jax.data.batches import batches
-from vpntk_jax.data.classes import Classes, classes_of
-from vpntk_jax.data.features import open_source
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.labels.classes import Classes, classes_of
+from vpntk_jax.data.sources.features import open_source
+from vpntk_jax.data.sources.opening import open_images
 
 IMAGES = np.random.default_rng(0).integers(256, size=(3, 6, 6), dtype=np.uint8)
 CHEXPERT = (

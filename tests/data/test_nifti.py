@@ -6,7 +6,7 @@ import pytest
 from nibabel import orientations
 
 from vpntk_jax import InputError
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 
 SAMPLES = pathlib.Path(nibabel.__file__).parent / "tests" / "data"
 # Its axes run to the patient's right, front and head.

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from vpntk_jax import InputError
-from vpntk_jax.data.pictures import open_picture, square_pixels
+from vpntk_jax.data.formats.pictures import open_picture, square_pixels
 from vpntk_jax.data.preparation import Preparation
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 
 GREY = np.random.default_rng(0).integers(256, size=(12, 20), dtype=np.uint8)
 TWELVE = np.rint(GREY * (4095 / 255)).astype(np.uint16)
@@ -123,7 +123,7 @@ def test_a_huge_transparent_png_takes_a_few_hundred_megabytes(tmp_path):
     row = bytes([255, 0, 0, 255]) * 4000 + bytes(4) * 4000
     (tmp_path / "a.png").write_bytes(png(8000, 8000, 8, 6, [row] * 8000))
     program = (
-        "import sys; from vpntk_jax.data.sources import open_images\n"
+        "import sys; from vpntk_jax.data.sources.opening import open_images\n"
         "(square,) = open_images(sys.argv[1]).squares(32, 3)\n"
         "print(*square[9, 0], *square[9, -1], open('/proc/self/status').read().split('VmHWM:')[1])"
     )

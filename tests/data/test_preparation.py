@@ -6,9 +6,9 @@ import pytest
 from vpntk_jax import InputError
 from vpntk_jax.cli.reading import READING
 from vpntk_jax.data.base import Reading
-from vpntk_jax.data.features import open_source
 from vpntk_jax.data.preparation import Preparation
-from vpntk_jax.data.sources import for_any_source, open_images
+from vpntk_jax.data.sources.features import open_source
+from vpntk_jax.data.sources.opening import for_any_source, open_images
 
 
 def test_every_option_is_a_flag():

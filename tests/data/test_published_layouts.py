@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from vpntk_jax import InputError
-from vpntk_jax.data.classes import choose_classes, classes_of
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.labels.classes import choose_classes, classes_of
+from vpntk_jax.data.sources.opening import open_images
 
 HEADER = ["Bald", "Black_Hair", "Blond_Hair", "Brown_Hair", "Male"]
 ROWS = {

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from vpntk_jax.data import pictures
 from vpntk_jax.data.batches import batches
-from vpntk_jax.data.classes import choose_classes
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.formats import pictures
+from vpntk_jax.data.labels.classes import choose_classes
+from vpntk_jax.data.sources.opening import open_images
 from vpntk_jax.errors import InputError
 
 

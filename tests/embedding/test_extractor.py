@@ -2,8 +2,8 @@ import chex
 import numpy as np
 import pytest
 
-from vpntk_jax.data.sources import open_images
-from vpntk_jax.embedding.extractor import Extractor
+from vpntk_jax.classifier.extractor import Extractor
+from vpntk_jax.data.sources.opening import open_images
 
 
 @pytest.mark.parametrize(("name", "size"), [("dinov2_small", 224), ("resnet50", 70)])

@@ -6,7 +6,7 @@ import pytest
 from flax import linen, nnx
 
 import vpntk_jax
-from vpntk_jax.embedding.networks import gradient_factors, random_network
+from vpntk_jax.embedding.networks import ntk_factors, random_network
 from vpntk_jax.privacy.clipping import bounded, total
 
 
@@ -28,7 +28,7 @@ def test_the_fast_path_equals_the_definition_in_value_and_gradient(kind, tokens,
 
     def outputs(method):
         def score(inputs):
-            factors = gradient_factors(network, inputs, method)
+            factors = ntk_factors(network, inputs, method)
             embedding = total(bounded(factors, 1.0, fill=True)).ravel()
             return embedding @ probe, embedding
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 from vpntk_jax.evaluation import likeness
 
 

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 from flax import nnx
 
-from vpntk_jax.data.classes import choose_classes
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.labels.classes import choose_classes
+from vpntk_jax.data.sources.opening import open_images
 from vpntk_jax.evaluation import training
 from vpntk_jax.evaluation.models import SmallImageResNet
 

@@ -9,7 +9,7 @@ from PIL import Image
 import vpntk_jax
 from vpntk_jax.commands.fit import Tuning
 from vpntk_jax.files.classifier import load_classifier
-from vpntk_jax.generators.loading import load_generator
+from vpntk_jax.models.generators.loading import load_generator
 
 _HERE = pathlib.Path(__file__).parent
 # As in `gpu_check --small`, so that these runs share their compiled programs.

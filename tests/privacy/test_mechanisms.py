@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.clipping import Factors, as_factors, bounded, norms, total
 from vpntk_jax.privacy.noise import SeededNoise
@@ -79,12 +79,12 @@ def test_the_mechanism_refuses_a_unit_that_weighs_more_than_one(factor):
 
 
 def test_the_noise_that_is_added_is_the_noise_that_is_reported():
-    accountant = Accountant(BUDGET, SeededNoise(0))
+    account = Account(BUDGET, SeededNoise(0))
     query = Query(purpose=Purpose.EMBEDDING, share=0.25, shape=(50_000,), clip=2, classes=2)
     factors = as_factors(np.eye(1, 50_000, dtype=np.float32).repeat(90, 0) * 9)
     rows = rows_of(np.ones(90, int), **factors._asdict())
-    noised = noised_sums(accountant, {"q": query}, [rows], given)["q"]
-    (spend,) = accountant.spends
+    noised = noised_sums(account, {"q": query}, [rows], given)["q"]
+    (spend,) = account.spends
     assert spend.sensitivity == pytest.approx(2.002, rel=1e-6)
     assert spend.noise_stddev == noised.noise_stddev == pytest.approx(2.002 * 2 * 3.730632)
     assert noised.value[0].std() == pytest.approx(spend.noise_stddev, rel=0.01)
@@ -119,23 +119,23 @@ def test_a_budget_for_persons_needs_them():
 
 def test_replacing_doubles_the_noise():
     budget = make_budget(epsilon=1, neighbours="replace_one")
-    spend = Accountant(budget).gaussian("q", Purpose.TRAINING, share=1, clip=1, size=1).spend
+    spend = Account(budget).gaussian("q", Purpose.TRAINING, share=1, clip=1, size=1).spend
     assert (spend.sensitivity, spend.noise_stddev) == pytest.approx((2.002, 2.002 * 3.730632))
 
 
 def test_a_part_is_charged_to_the_whole_and_cannot_pass_either():
-    whole = Accountant(BUDGET)
+    whole = Account(BUDGET)
     first, second = whole.part("a", Purpose.LABELLER, 0.6), whole.part("b", Purpose.LABELLER, 0.6)
     first.gaussian("q", Purpose.TRAINING, share=1, clip=1, size=1)
     assert [(s.name, s.rho) for s in whole.spends] == [("a/q", pytest.approx(0.6 * BUDGET.rho))]
-    for accountant, share in ((first, 0.1), (second, 0.9)):
+    for account, share in ((first, 0.1), (second, 0.9)):
         with pytest.raises(RuntimeError, match="is left"):
-            accountant.gaussian("r", Purpose.TRAINING, share=share, clip=1, size=1)
+            account.gaussian("r", Purpose.TRAINING, share=share, clip=1, size=1)
 
 
 def test_low_bits_of_the_sum_do_not_show_through():
     def noised(value):
-        mechanism = Accountant(BUDGET, SeededNoise(0)).gaussian(
+        mechanism = Account(BUDGET, SeededNoise(0)).gaussian(
             "q", Purpose.TRAINING, share=1, clip=1, size=9
         )
         return mechanism(np.full(9, value))
@@ -144,23 +144,23 @@ def test_low_bits_of_the_sum_do_not_show_through():
 
 
 def test_nothing_can_be_spent_twice():
-    accountant = Accountant(BUDGET)
-    mechanism = accountant.gaussian("q", Purpose.TRAINING, share=0.6, clip=1, size=1, count=2)
+    account = Account(BUDGET)
+    mechanism = account.gaussian("q", Purpose.TRAINING, share=0.6, clip=1, size=1, count=2)
     assert mechanism(np.zeros(1)) != mechanism(np.zeros(1))
     with pytest.raises(RuntimeError, match="paid for 2 times"):
         mechanism(np.zeros(1))
     with pytest.raises(RuntimeError, match="is left"):
-        accountant.gaussian("r", Purpose.TRAINING, share=0.5, clip=1, size=1)
+        account.gaussian("r", Purpose.TRAINING, share=0.5, clip=1, size=1)
 
 
 @pytest.mark.parametrize("seed", [0, jax.random.key(0), np.random.default_rng(0)])
 def test_seeds_and_keys_are_refused_as_noise(seed):
     with pytest.raises(TypeError):
-        Accountant(BUDGET, seed)
+        Account(BUDGET, seed)
 
 
 def test_seeded_noise_is_stamped():
-    assert Accountant(BUDGET).report("given").private is True
-    report = Accountant(BUDGET, SeededNoise(0)).report("given")
+    assert Account(BUDGET).report("given").private is True
+    report = Account(BUDGET, SeededNoise(0)).report("given")
     assert report.private is False
     assert "NOT PRIVATE" in str(report)

@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 
 import vpntk_jax
-from vpntk_jax import InputError, devices
+from vpntk_jax import InputError
+from vpntk_jax.classifier import descent
 from vpntk_jax.data.batches import batch_size_for
-from vpntk_jax.embedding import descent, programs
+from vpntk_jax.embedding import programs
 from vpntk_jax.privacy.clipping import Factors
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import rows_of
 from vpntk_jax.privacy.sums import Grouped, Query, clipped_sums, resident
+from vpntk_jax.runtime import devices
 
 pytestmark = pytest.mark.sensitivity
 

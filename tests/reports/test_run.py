@@ -7,7 +7,7 @@ from dp_accounting.pld import privacy_loss_distribution
 
 import vpntk_jax
 from tests.pages import Page
-from vpntk_jax.backbones.base import BackboneIdentity
+from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.report import Occasion, PrivacyReport, Purpose, Spend
 from vpntk_jax.reports import attacker

@@ -10,9 +10,9 @@ from PIL import Image
 
 import vpntk_jax
 from vpntk_jax import InputError
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.sources.opening import open_images
 from vpntk_jax.files.prompts import load_fitted
-from vpntk_jax.generators.loading import load_generator
+from vpntk_jax.models.generators.loading import load_generator
 from vpntk_jax.synthesis.parameters import parameters_in
 from vpntk_jax.synthesis.pool.synthesiser import Selected
 from vpntk_jax.synthesis.prompts.mapping import _images, starting_prompts

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from vpntk_jax import storage
+from vpntk_jax.disk import storage
 from vpntk_jax.files.release import read_release
 from vpntk_jax.privacy.clipping import as_factors
 from vpntk_jax.synthesis.loss import (

@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 import vpntk_jax
-from vpntk_jax import storage
+from vpntk_jax.disk import storage
 from vpntk_jax.files.prompts import load_fitted
 from vpntk_jax.files.release import read_release
 from vpntk_jax.synthesis import fitting, resuming
-from vpntk_jax.synthesis.choice import SYNTHESISERS, open_source
+from vpntk_jax.synthesis.choice import SYNTHESISERS, open_generator
 from vpntk_jax.synthesis.protocol import Order
 from vpntk_jax.synthesis.refiner.synthesiser import Layouts, first_parameters
 
@@ -43,7 +43,7 @@ def fitted(request, run, photos, tmp_path_factory):
 
 
 def samples_of(fitted, seed=0):
-    source, _ = open_source(fitted.generator, fitted.size, fitted.channels, fitted.groups)
+    source, _ = open_generator(fitted.generator, fitted.size, fitted.channels, fitted.groups)
     order = Order(fitted, source, None, np.array([3, 4]), seed, None)
     return list(SYNTHESISERS[fitted.synthesiser].load(fitted.arrays).sample(order))
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from vpntk_jax.boundary import noisy_gd
 from vpntk_jax.boundary.holdout import holdout_queries
+from vpntk_jax.classifier.descent import CLIP, Sigmoids, gradient_factors
 from vpntk_jax.diagnosis import tallies
-from vpntk_jax.embedding.descent import CLIP, Sigmoids, gradient_factors
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
@@ -28,7 +28,7 @@ _IMAGES_OF_A_PERSON, _BUNDLE = 5, 2
 
 
 class Attack(NamedTuple):
-    job: Callable[[Rows, Accountant], Any]  # Spends the whole budget, and returns the answers.
+    job: Callable[[Rows, Account], Any]  # Spends the whole budget, and returns the answers.
     multi_label: bool = False
 
 
@@ -48,30 +48,30 @@ def neighbouring_worlds(unit: str, neighbours: str, multi_label: bool) -> tuple[
     return world(-1 if neighbours == "replace_one" else 0), world(1)
 
 
-def _twice(world: Rows, accountant: Accountant, contribute: Any, **terms: Any) -> list[np.ndarray]:
+def _twice(world: Rows, account: Account, contribute: Any, **terms: Any) -> list[np.ndarray]:
     query = Query(purpose=Purpose.EMBEDDING, share=1, count=2, **terms)
-    answer = reserve_sums(accountant, {"sums": query})
+    answer = reserve_sums(account, {"sums": query})
     mirrored = world.with_columns(features=-world.columns["features"])
     return [answer([rows], contribute)["sums"].value for rows in (world, mirrored)]
 
 
-def _class_sums(world: Rows, accountant: Accountant, *, fill: bool = False) -> Any:
+def _class_sums(world: Rows, account: Account, *, fill: bool = False) -> Any:
     """To be filled, the canary is far shorter than the clip."""
 
     def contribute(columns: Columns) -> dict[str, Factors]:
         return {"sums": as_factors(columns["features"] / (_LENGTH**2 if fill else 1))}
 
-    return _twice(world, accountant, contribute, shape=(_WIDTH,), classes=_CLASSES, fill=fill)
+    return _twice(world, account, contribute, shape=(_WIDTH,), classes=_CLASSES, fill=fill)
 
 
-def _outer_products(world: Rows, accountant: Accountant) -> Any:
+def _outer_products(world: Rows, account: Account) -> Any:
     """As in the NTK embedding. The tokens agree, which defeats a clip that takes each alone."""
 
     def contribute(columns: Columns) -> dict[str, Factors]:
         tokens = columns["features"][:, None].repeat(_TOKENS, axis=1)
         return {"sums": Factors(np.ones_like(tokens[..., :1]), tokens)}
 
-    return _twice(world, accountant, contribute, shape=(1, _WIDTH), classes=_CLASSES, fill=True)
+    return _twice(world, account, contribute, shape=(1, _WIDTH), classes=_CLASSES, fill=True)
 
 
 def _squares(columns: Columns) -> dict[str, Factors]:
@@ -80,9 +80,9 @@ def _squares(columns: Columns) -> dict[str, Factors]:
     return {"sums": Factors(rows, rows)}
 
 
-def _second_moments(world: Rows, accountant: Accountant) -> Any:
+def _second_moments(world: Rows, account: Account) -> Any:
     """As in a PCA."""
-    return _twice(world, accountant, _squares, shape=(2, 2))
+    return _twice(world, account, _squares, shape=(2, 2))
 
 
 def _by_cluster(columns: Columns) -> dict[str, Grouped]:
@@ -91,37 +91,35 @@ def _by_cluster(columns: Columns) -> dict[str, Grouped]:
     return {"sums": Grouped(as_factors(features), (abs(features[:, 0]) > _LENGTH / 2).astype(int))}
 
 
-def _in_stages(
-    function: Callable, shape: tuple[int, ...], world: Rows, accountant: Accountant
-) -> Any:
+def _in_stages(function: Callable, shape: tuple[int, ...], world: Rows, account: Account) -> Any:
     """As in the structure: a compiled program, and a part of the budget for each stage."""
     query = Query(purpose=Purpose.STRUCTURE, share=1, shape=shape, classes=_CLASSES)
     program, answers = RowProgram(function), []
     for sign in (1, -1):
-        part = accountant.part(f"stage{sign}", Purpose.STRUCTURE, 0.5)
+        part = account.part(f"stage{sign}", Purpose.STRUCTURE, 0.5)
         rows = world.with_columns(features=sign * world.columns["features"])
-        answers.append(noised_sums(part, {"sums": query}, noisy_gd.in_batches(rows), program))
+        answers.append(noised_sums(part, {"sums": query}, noisy_gd.resident_batches(rows), program))
     return answers
 
 
-def _gradients(world: Rows, accountant: Accountant) -> Any:
+def _gradients(world: Rows, account: Account) -> Any:
     """Two steps of NoisyGD. A person's images fill several bundles."""
     start = np.zeros((_CLASSES, _WIDTH), np.float32)
     sigmoids = Sigmoids(np.zeros(_CLASSES), np.ones(_CLASSES))
     program = RowProgram(gradient_factors, sigmoids if world.labels.ndim == 2 else None, start)
     query = Query(purpose=Purpose.TRAINING, share=1, shape=start.shape, clip=CLIP, count=2)
-    answer = reserve_sums(accountant, {"gradients": query})
+    answer = reserve_sums(account, {"gradients": query})
     steps = [world.with_columns(features=sign * world.columns["features"]) for sign in (1, -1)]
     if world.unit == "person":
         steps = [noisy_gd.bundled(rows, _BUNDLE) for rows in steps]
-    return [answer(noisy_gd.in_batches(rows), program)["gradients"].value for rows in steps]
+    return [answer(noisy_gd.resident_batches(rows), program)["gradients"].value for rows in steps]
 
 
-def _held_out_scores(world: Rows, accountant: Accountant) -> Any:
+def _held_out_scores(world: Rows, account: Account) -> Any:
     chosen = (world.columns["features"][:, 0] < 0).astype(int)
     rows = world.with_columns(probabilities=np.eye(_CLASSES)[chosen])
     queries = holdout_queries(1, _CLASSES, multi_label=False)
-    return noised_sums(accountant, queries, [rows], tallies.contributions)
+    return noised_sums(account, queries, [rows], tallies.contributions)
 
 
 ATTACKS = {

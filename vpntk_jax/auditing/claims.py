@@ -5,8 +5,8 @@ import pathlib
 from collections.abc import Mapping
 from typing import Any
 
-from vpntk_jax import storage
 from vpntk_jax.auditing.second_opinion import recomputed_epsilon
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import runs
 

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable
 
 from vpntk_jax.boundary.classifier import train_head
-from vpntk_jax.embedding.head import Features, Remedies
+from vpntk_jax.classifier.head import Features, Remedies
 from vpntk_jax.evaluation.probe import Labels, Learner
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import Budget
 from vpntk_jax.privacy.noise import SeededNoise
 from vpntk_jax.privacy.rows import rows_of
@@ -20,9 +20,9 @@ def rehearsal(budget: Budget, examples: int, remedies: Remedies, seed: int) -> L
 
     def learn(features: Features, labels: Labels) -> Callable[[Features], Labels]:
         rho = min(budget.rho * (examples / len(labels)) ** 2, _LARGEST_RHO)
-        accountant = Accountant(dataclasses.replace(budget, rho=rho), noise)
+        account = Account(dataclasses.replace(budget, rho=rho), noise)
         rows = rows_of(labels, features=features)
-        head = train_head(rows, labels.max() + 1, accountant, remedies)
+        head = train_head(rows, labels.max() + 1, account, remedies)
         return lambda unseen: head.probabilities(unseen).argmax(axis=1)
 
     return learn

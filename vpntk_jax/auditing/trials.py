@@ -13,11 +13,11 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from vpntk_jax.privacy.accountant import Accountant, GaussianMechanism
+from vpntk_jax.privacy.accountant import Account, GaussianMechanism
 from vpntk_jax.privacy.budget import Budget
 
 # Spends an accountant's whole budget on one data set, and returns what it would publish.
-Job = Callable[[Accountant], Any]
+Job = Callable[[Account], Any]
 Scores = Float[np.ndarray, "trial"]
 
 
@@ -38,12 +38,12 @@ class _Listener(GaussianMechanism):
         return super().__call__(totals)
 
 
-class _Recorder(Accountant):
-    def __init__(self, real: Accountant, listeners: list[_Listener]):
+class _Recorder(Account):
+    def __init__(self, real: Account, listeners: list[_Listener]):
         vars(self).update(vars(real))
         self._listeners = listeners
 
-    def part(self, *terms: Any, **named: Any) -> Accountant:
+    def part(self, *terms: Any, **named: Any) -> Account:
         return _Recorder(super().part(*terms, **named), self._listeners)
 
     def gaussian(self, *terms: Any, **named: Any) -> GaussianMechanism:
@@ -63,7 +63,7 @@ def attack(budget: Budget, without: Job, planted: Job, trials: int) -> tuple[Sco
 def _record(budget: Budget, job: Job) -> tuple[list[_Listener], Any]:
     """The job's mechanisms, and all that anyone can see of it besides their noised values."""
     listeners: list[_Listener] = []
-    result = job(_Recorder(Accountant(budget), listeners))
+    result = job(_Recorder(Account(budget), listeners))
     return listeners, (result, [(each.spend, len(each.sums)) for each in listeners])
 
 

@@ -10,16 +10,16 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from vpntk_jax import devices
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batches
-from vpntk_jax.data.checks import before_spending
-from vpntk_jax.data.classes import Classes, classes_of
-from vpntk_jax.data.features import FeatureTable
-from vpntk_jax.data.persons import persons_of
+from vpntk_jax.data.checks.spending import before_spending
+from vpntk_jax.data.labels.classes import Classes, classes_of
+from vpntk_jax.data.labels.persons import persons_of
+from vpntk_jax.data.sources.features import FeatureTable
 from vpntk_jax.embedding.passes import Pass, by_class
 from vpntk_jax.privacy.rows import Rows, rows_of
-from vpntk_jax.progress import progress
+from vpntk_jax.runtime import devices
+from vpntk_jax.runtime.progress import progress
 
 Source = TypeVar("Source", bound=ImageSource | FeatureTable)
 

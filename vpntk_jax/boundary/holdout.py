@@ -8,14 +8,14 @@ from typing import Generic
 import jax
 import numpy as np
 
-from vpntk_jax import devices
 from vpntk_jax.boundary.examples import PrivateData, Source
 from vpntk_jax.diagnosis import tallies
 from vpntk_jax.errors import InputError
 from vpntk_jax.files.holdout import HOLDOUT_FILE, write_holdout
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.sums import Query, reserve_sums
+from vpntk_jax.runtime import devices
 
 SHARE = 0.05
 _PARTS = {"holdout": 0.25, "holdout/confusion": 0.3, "holdout/ranks": 0.45}
@@ -42,12 +42,12 @@ class Holdout(Generic[Source]):
         self.data = data
         self._answer: Callable | None = None
 
-    def reserve(self, accountant: Accountant) -> None:
-        if self.data.unit != (unit := accountant.budget.unit):
+    def reserve(self, account: Account) -> None:
+        if self.data.unit != (unit := account.budget.unit):
             raise InputError(f"the data is protected per {unit}, but the holdout is read otherwise")
         self.data.checked()
         queries = holdout_queries(SHARE, len(self.data.classes.names), self.data.labels.ndim == 2)
-        self._answer = reserve_sums(accountant, queries)
+        self._answer = reserve_sums(account, queries)
 
     def score(
         self, folder: pathlib.Path, model: str, scorer: Callable[[Source], np.ndarray]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from vpntk_jax.embedding import moments
 from vpntk_jax.embedding.statistics import Statistics
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Rows
@@ -14,7 +14,7 @@ _OVERSHOOT_PART = 0.1
 
 
 def noised_statistics(
-    accountant: Accountant,
+    account: Account,
     share: float,
     views: Iterable[Rows],
     prior: Mapping[str, Statistics],
@@ -32,5 +32,5 @@ def noised_statistics(
         name: Query(purpose=Purpose.SCALES, share=share * part, shape=shape, clip=clip)
         for name, (part, shape, clip) in terms.items()
     }
-    answers = noised_sums(accountant, queries, views, RowProgram(moments.contributions, prior))
+    answers = noised_sums(account, queries, views, RowProgram(moments.contributions, prior))
     return moments.moved_statistics(prior, answers, size)

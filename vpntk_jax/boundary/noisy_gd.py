@@ -8,14 +8,14 @@ import jax
 import numpy as np
 import optax
 
-from vpntk_jax import devices
-from vpntk_jax.embedding.descent import Weights, as_bytes, gradient_factors, init, step
-from vpntk_jax.embedding.head import Preprocessing
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.classifier.descent import Weights, as_bytes, gradient_factors, init, step
+from vpntk_jax.classifier.head import Preprocessing
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Rows
 from vpntk_jax.privacy.sums import Query, reserve_sums, resident
-from vpntk_jax.progress import progress
+from vpntk_jax.runtime import devices
+from vpntk_jax.runtime.progress import progress
 
 plain_program = functools.partial(RowProgram, gradient_factors, None)
 
@@ -33,13 +33,13 @@ def prepared_in_place(prepare: Preprocessing, data: Rows) -> Rows:
 
 def descend(
     optimiser: optax.GradientTransformation,
-    accountant: Accountant,
+    account: Account,
     query: Query,
     batches: Sequence[Rows],
     program: Callable[[Weights], RowProgram] = plain_program,
 ) -> Weights:
     """Pays for `query.count` steps, takes them, and returns the last weights."""
-    answer = reserve_sums(accountant, {"gradients": query})
+    answer = reserve_sums(account, {"gradients": query})
     state = init(optimiser, *query.shape)
     for _ in progress(range(query.count), "NoisyGD", query.count):
         noised = answer(batches, program(state.weights))["gradients"].value
@@ -47,7 +47,7 @@ def descend(
     return np.asarray(state.weights)
 
 
-def in_batches(data: Rows) -> list[Rows]:
+def resident_batches(data: Rows) -> list[Rows]:
     """An accelerator gets few large batches, which a GPU keeps for all the steps."""
     most = 1024 if jax.default_backend() == "cpu" else 32_768
     row_size = np.prod(data.columns["features"].shape[1:]) // (8 if "levels" in data.columns else 1)

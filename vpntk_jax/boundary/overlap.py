@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from vpntk_jax.data import copies
+from vpntk_jax.classifier.extractor import Source
 from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.sources import Data, open_images
-from vpntk_jax.embedding.extractor import Source
+from vpntk_jax.data.checks import copies
+from vpntk_jax.data.sources.opening import Data, open_images
 from vpntk_jax.errors import InputError
 from vpntk_jax.privacy.rows import Rows
 

@@ -10,24 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpntk_jax.backbones.base import Backbone, BackboneIdentity
 from vpntk_jax.boundary.classifier import train_head
 from vpntk_jax.boundary.examples import PrivateData, pixel_passes
 from vpntk_jax.boundary.moments import noised_statistics
 from vpntk_jax.boundary.structure import release_layout
+from vpntk_jax.classifier.head import Remedies
+from vpntk_jax.classifier.labeller import Labeller, compact_features
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batch_size_for
 from vpntk_jax.embedding import programs
-from vpntk_jax.embedding.head import Remedies
-from vpntk_jax.embedding.labeller import Labeller
 from vpntk_jax.embedding.networks import Network
 from vpntk_jax.embedding.passes import Pass, features_of, viewed_passes
 from vpntk_jax.embedding.settings import EmbeddingSettings, random_networks
 from vpntk_jax.embedding.statistics import Statistics, class_shares, public_statistics
 from vpntk_jax.embedding.viewer import Viewer
 from vpntk_jax.files.release import Release
-from vpntk_jax.methods import METHODS
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.models.backbones.base import Backbone, BackboneIdentity
+from vpntk_jax.presets.methods import METHODS
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Rows
@@ -51,7 +51,7 @@ class Loaded(NamedTuple):
 
 def make_release(
     data: PrivateData[ImageSource],
-    accountant: Accountant,
+    account: Account,
     *,
     settings: EmbeddingSettings,
     backbone: Loaded,
@@ -77,26 +77,26 @@ def make_release(
     viewed = viewed_passes(viewer, pixels, count)
 
     counts, size, layout, labeller = None, None, None, None
-    if multi_label or not (method.single_query and accountant.budget.neighbours == "replace_one"):
-        counts, size = _counts(accountant, own, groups)
-    before = accountant.share_left
+    if multi_label or not (method.single_query and account.budget.neighbours == "replace_one"):
+        counts, size = _counts(account, own, groups)
+    before = account.share_left
     if counts is not None and not method.single_query and structure is not False:
         small = pixel_passes(own, side, settings.channels, batch_size_for(side))
         sizes, small = (np.array([size]), _as_one_class(small)) if multi_label else (counts, small)
-        layout = release_layout(accountant, small, sizes, side, settings.channels, bool(structure))
-    left = accountant.share_left / before  # All the rest pay for the structure in proportion.
+        layout = release_layout(account, small, sizes, side, settings.channels, bool(structure))
+    left = account.share_left / before  # All the rest pay for the structure in proportion.
     if labeller_backbone is not None:
-        part = accountant.part("labeller", Purpose.LABELLER, left * LABELLER_SHARE)
+        part = account.part("labeller", Purpose.LABELLER, left * LABELLER_SHARE)
         # NoisyGD may bundle a person's images, and does so in the order in which they come.
         in_order = pixel_passes(own, settings.size, settings.channels, batch_size, sort=False)
         labeller = _labeller(part, labeller_backbone, in_order, count, classes)
     if size is not None and not method.single_query:
         share = left * STATISTICS_SHARE
-        statistics = noised_statistics(accountant, share, viewed("Scales"), statistics, size)
+        statistics = noised_statistics(account, share, viewed("Scales"), statistics, size)
     networks = random_networks(settings, {view: len(s.centre) for view, s in statistics.items()})
-    sums = _sums(accountant, viewed, statistics, networks, groups, ntk)
+    sums = _sums(account, viewed, statistics, networks, groups, ntk)
 
-    report = accountant.report(data.classes.source)
+    report = account.report(data.classes.source)
     return Release(
         settings=settings,
         backbone=backbone.identity,
@@ -114,30 +114,30 @@ def make_release(
 
 
 def _counts(
-    accountant: Accountant, data: PrivateData[ImageSource], groups: int
+    account: Account, data: PrivateData[ImageSource], groups: int
 ) -> tuple[np.ndarray, float]:
     """Of each group, and of all. With several labels an image the first do not add up to that."""
     query = Query(purpose=Purpose.COUNTS, share=COUNTS_SHARE, shape=())
     queries = {"counts": dataclasses.replace(query, classes=groups)}
     queries |= {"size": query} if data.classes.multi_label else {}
     rows = data.rows().scaled(data.source.decoder.looks(data.source.rows)["readable"])
-    found = noised_sums(accountant, queries, _in_groups(rows).batches(_ROWS), programs.counts)
+    found = noised_sums(account, queries, _in_groups(rows).batches(_ROWS), programs.counts)
     return found["counts"].value, found.get("size", found["counts"]).value.sum()
 
 
 def _labeller(
-    accountant: Accountant, backbone: Loaded, pixels: Pass, count: int, classes: int
+    account: Account, backbone: Loaded, pixels: Pass, count: int, classes: int
 ) -> Labeller:
-    program = RowProgram(programs.compact_features, backbone.model)
+    program = RowProgram(compact_features, backbone.model)
     rows = features_of(program, pixels("Labeller"), count)
     return Labeller(
         backbone.identity,
-        train_head(rows, classes, accountant, Remedies(), haste=_HASTE, overwrite=True),
+        train_head(rows, classes, account, Remedies(), haste=_HASTE, overwrite=True),
     )
 
 
 def _sums(
-    accountant: Accountant,
+    account: Account,
     viewed: Pass,
     statistics: dict[str, Statistics],
     networks: dict[str, Network],
@@ -145,14 +145,14 @@ def _sums(
     ntk: str,
 ) -> dict[str, np.ndarray]:
     """Takes all that is left, in equal shares for the views."""
-    share = accountant.share_left / len(networks)
+    share = account.share_left / len(networks)
     query = Query(purpose=Purpose.EMBEDDING, share=share, shape=(), fill=True, classes=groups)
     queries = {
         f"sums/{view}": dataclasses.replace(query, shape=network.parameters.shape)
         for view, network in networks.items()
     }
     program = RowProgram(programs.gradients, statistics, networks, ntk=ntk)
-    answers = noised_sums(accountant, queries, map(_in_groups, viewed("Release")), program)
+    answers = noised_sums(account, queries, map(_in_groups, viewed("Release")), program)
     return {view: answers.pop(f"sums/{view}").value.astype(np.float32) for view in networks}
 
 

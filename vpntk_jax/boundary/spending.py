@@ -6,12 +6,13 @@ import pathlib
 import shutil
 from collections.abc import Callable, Iterator
 
-from vpntk_jax import devices, storage
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import runs
 from vpntk_jax.privacy import ledger as ledgers
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import Budget
+from vpntk_jax.runtime import devices
 
 _SPARE_BYTES = 10_000_000
 
@@ -22,7 +23,7 @@ def spend(
     budget: Budget,
     ledger: storage.PathLike | None,
     *,
-    make: Callable[[Accountant], bytes],
+    make: Callable[[Account], bytes],
     accept_earlier: Callable[[pathlib.Path], None],
     expected_bytes: int = 0,
     note: str | None = None,
@@ -32,6 +33,7 @@ def spend(
     The result goes to a draft, the ledger is charged, and only then is the draft renamed. So a
     run that stops earlier costs nothing, and one that stops later leaves its result to a rerun.
     """
+    ledger = None if ledger == "none" else ledger
     if note is not None and not (ledger is not None and isinstance(note, str)):
         raise InputError("a note is text for the ledger's entry, so it needs --ledger")
     draft = storage.draft_of(path)
@@ -47,7 +49,7 @@ def spend(
                 _require_ready(draft, budget, ledger, expected_bytes)
             devices.wait_for_every_host()
             with devices.above_the_boundary(), devices.together(in_step=True):
-                content = make(Accountant(budget, None, lambda: ledgers.occasion(ledger, budget)))
+                content = make(Account(budget, None, lambda: ledgers.occasion(ledger, budget)))
             if devices.is_leader():
                 storage.write_draft(path, content)
         if devices.is_leader():

@@ -13,14 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from vpntk_jax.devices import overlapped
 from vpntk_jax.embedding.passes import Pass
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Columns, Rows
 from vpntk_jax.privacy.sums import Contribute, Grouped, Noised, Query, noised_sums
+from vpntk_jax.runtime.devices import overlapped
 from vpntk_jax.structure import atlas as atlases
 from vpntk_jax.structure import mixture as mixtures
 from vpntk_jax.structure import poses, shares, survey
@@ -31,7 +31,7 @@ _query = functools.partial(Query, purpose=Purpose.STRUCTURE)
 
 
 class _Stage(NamedTuple):
-    accountant: Accountant
+    account: Account
     name: str
 
     def ask(
@@ -39,46 +39,48 @@ class _Stage(NamedTuple):
     ) -> list[Noised]:
         """The answers in the order of `queries`, which are charged as structure/STAGE/NAME."""
         share = sum(query.share for query in queries.values())
-        part = self.accountant.part(f"structure/{self.name}", Purpose.STRUCTURE, share)
+        part = self.account.part(f"structure/{self.name}", Purpose.STRUCTURE, share)
         own = {name: dataclasses.replace(q, share=q.share / share) for name, q in queries.items()}
         return list(noised_sums(part, own, batches, contribute).values())
 
 
 def release_layout(
-    accountant: Accountant, pixels: Pass, counts: np.ndarray, side: int, channels: int, always: bool
+    account: Account, pixels: Pass, counts: np.ndarray, side: int, channels: int, always: bool
 ) -> Layout:
     """Each row has one class, and `counts` are noised. Unless `always`, nothing is spent after a
     survey that finds no layout."""
-    counts = np.maximum(counts, accountant.noise_multiplier(shares.MOST))
-    found = _survey(accountant, pixels("Survey"), counts, channels)
+    counts = np.maximum(counts, account.noise_multiplier(shares.MOST))
+    found = _survey(account, pixels("Survey"), counts, channels)
     if found.explained < shares.SHARED_LAYOUT and not always:
         return Layout(found.explained, None)
-    share = shares.of_structure(counts / accountant.noise_multiplier(1))
-    rooms = counts / accountant.noise_multiplier(share.total)
+    share = shares.of_structure(counts / account.noise_multiplier(1))
+    counts_over_noise = counts / account.noise_multiplier(share.total)
     atlas = atlases.blank_atlas(len(counts), side, channels if found.colour else 1)
     for number, part in enumerate(share.rounds):
-        stage, held = _Stage(accountant, f"round{number}"), list[Rows]()
+        stage, held = _Stage(account, f"round{number}"), list[Rows]()
         before, described = atlas, _described(pixels(f"Structure {number + 1}"), atlas, held)
         atlas = _round(stage, part, described, atlas, counts)
     step = (atlas.means - before.means)[:, : mixtures.VARIED].astype(np.float16)
     for number, rows in enumerate(held):
         held[number] = rows.with_columns(varied=rows.columns["varied"] - step[rows.labels])
-    basis = _basis(_Stage(accountant, "basis"), share, held, atlas, counts.sum(), rooms.sum())
-    if mixture := mixtures.first_clusters(basis, rooms) if share.centres else None:
-        mixture = _clusters(accountant, share, held, basis, mixture, counts)
+    basis = _basis(
+        _Stage(account, "basis"), share, held, atlas, counts.sum(), counts_over_noise.sum()
+    )
+    if mixture := mixtures.first_clusters(basis, counts_over_noise) if share.centres else None:
+        mixture = _clusters(account, share, held, basis, mixture, counts)
     mixture = mixture or mixtures.one_cluster(basis, len(counts))
-    basis = mixtures.calmed(basis, atlas, rooms.sum())
+    basis = mixtures.calmed(basis, atlas, counts_over_noise.sum())
     return Layout(found.explained, structure_of(atlas, basis, mixture))
 
 
 def _survey(
-    accountant: Accountant, batches: Iterable[Rows], counts: np.ndarray, channels: int
+    account: Account, batches: Iterable[Rows], counts: np.ndarray, channels: int
 ) -> survey.Survey:
-    share = shares.of_survey(survey.tolerable_noise(counts) / accountant.noise_multiplier(1))
+    share = shares.of_survey(survey.tolerable_noise(counts) / account.noise_multiplier(1))
     queries = {"band": _query(share=share, shape=(survey.BAND,), fill=True, classes=len(counts))}
     if channels > 1:
         queries["colour"] = _query(share=share * shares.COLOUR, shape=())
-    band, *colour = _Stage(accountant, "survey").ask(batches, RowProgram(_marks), **queries)
+    band, *colour = _Stage(account, "survey").ask(batches, RowProgram(_marks), **queries)
     is_grey = all(c.value + 2 * c.noise_stddev < counts.sum() / 2 for c in colour)
     return survey.Survey(survey.explained_share(*band, counts), not is_grey)
 
@@ -130,7 +132,12 @@ def _round(
 
 
 def _basis(
-    stage: _Stage, share: Shares, held: list[Rows], atlas: atlases.Atlas, size: float, room: float
+    stage: _Stage,
+    share: Shares,
+    held: list[Rows],
+    atlas: atlases.Atlas,
+    size: float,
+    size_over_noise: float,
 ) -> mixtures.Basis:
     """Each value's spread, from absolute values, which bear noise far better than squares do.
     Then the components of the values that vary most."""
@@ -140,7 +147,7 @@ def _basis(
 
     query = _query(share=share.spreads, shape=(mixtures.VARIED,), clip=mixtures.HEADROOM)
     spreads = mixtures.spreads_of(atlas, *stage.ask(held, sizes, sizes=query)[0], size)
-    whitening = mixtures.whitener(spreads, room)
+    whitening = mixtures.whitener(spreads, size_over_noise)
 
     def outer(columns: Columns) -> dict[str, Factors]:
         return {"moment": Factors(*[(columns["varied"] @ whitening)[:, None]] * 2)}
@@ -151,7 +158,7 @@ def _basis(
 
 
 def _clusters(
-    accountant: Accountant,
+    account: Account,
     share: Shares,
     held: list[Rows],
     basis: mixtures.Basis,
@@ -161,14 +168,14 @@ def _clusters(
     """Noised k-means within each class, then each class's covariance about its centres."""
     groups, shape = mixture.shares.size, basis.variances.shape
     for number in range(shares.CLUSTER_ROUNDS):
-        gaps, sizes = _Stage(accountant, f"clusters{number}").ask(
+        gaps, sizes = _Stage(account, f"clusters{number}").ask(
             held,
             RowProgram(_gaps, basis.forward, mixture),
             gaps=_query(share=share.centres, shape=shape, classes=groups),
             sizes=_query(share=share.sizes, shape=(), classes=groups),
         )
         mixture = mixtures.moved(mixture, *gaps, *sizes)
-    (moments,) = _Stage(accountant, "covariances").ask(
+    (moments,) = _Stage(account, "covariances").ask(
         held,
         RowProgram(_gaps, basis.forward, mixture),
         moments=_query(share=share.covariances, shape=shape * 2, classes=len(counts)),

@@ -14,9 +14,9 @@ from absl import flags
 import vpntk_jax
 from vpntk_jax.cli.base import Command
 from vpntk_jax.cli.commands import COMMANDS, define
-from vpntk_jax.cli.memory import keep_freed_memory
 from vpntk_jax.cli.privacy import HOST_FLAGS
 from vpntk_jax.errors import InputError
+from vpntk_jax.runtime.cpu import keep_freed_memory
 
 _HELP = {"--help", "-h", "-help", "--helpshort", "--helpfull"}
 _OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory", re.IGNORECASE)
@@ -67,7 +67,7 @@ def _joined_hosts(given: dict[str, Any]) -> contextlib.AbstractContextManager[No
         return contextlib.nullcontext()
     import jax  # Not at the top, so that --help does not wait for it.
 
-    from vpntk_jax import devices
+    from vpntk_jax.runtime import devices
 
     # Under Slurm JAX takes GPU number SLURM_LOCALID, but a task that sees only one knows it as 0.
     one_gpu = re.fullmatch("[^,]+", os.environ.get("CUDA_VISIBLE_DEVICES", ""))

@@ -10,7 +10,7 @@ from vpntk_jax.auditing.canaries import ATTACKS, neighbouring_worlds
 from vpntk_jax.auditing.trials import attack
 from vpntk_jax.errors import InputError, require_integer
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, UNITS, make_budget
-from vpntk_jax.progress import progress
+from vpntk_jax.runtime.progress import progress
 
 _ASSUMPTION = (
     "The bound assumes independent trials and a Gaussian trade-off curve: the curve's middle is "

@@ -5,10 +5,10 @@ import pathlib
 from typing import Any
 
 from vpntk_jax.auditing.claims import checked_claim
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError, require_positive
 from vpntk_jax.privacy import ledger as ledgers
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
-from vpntk_jax.storage import PathLike
 
 
 def budget(

@@ -7,18 +7,19 @@ from typing import Any, Unpack
 import numpy as np
 from sklearn.metrics import accuracy_score, zero_one_loss
 
-from vpntk_jax import storage
 from vpntk_jax.auditing.rehearsal import rehearsal
+from vpntk_jax.classifier.extractor import extractor_for
+from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.data.base import Reading
-from vpntk_jax.data.classes import classes_of
-from vpntk_jax.data.sources import Data
+from vpntk_jax.data.labels.classes import classes_of
+from vpntk_jax.data.sources.features import open_source
+from vpntk_jax.data.sources.opening import Data
 from vpntk_jax.diagnosis import forecast
 from vpntk_jax.diagnosis.advice import NOTICE, recommendation
 from vpntk_jax.diagnosis.bounds import ideal_error
 from vpntk_jax.diagnosis.collapse import measure_collapse
 from vpntk_jax.diagnosis.plots import plot_diagnosis
-from vpntk_jax.embedding.extractor import extractor_for, open_source
-from vpntk_jax.embedding.head import Remedies
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError, listed, require_integer, require_seed
 from vpntk_jax.evaluation.probe import Learner, linear_probe
 from vpntk_jax.files import outputs, runs

@@ -5,10 +5,10 @@ import pathlib
 import dp_accounting
 
 from vpntk_jax.auditing.claims import checked_claim
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import outputs, runs
 from vpntk_jax.privacy import ledger as ledgers
-from vpntk_jax.storage import PathLike
 
 
 def dp_event(source: PathLike) -> dp_accounting.DpEvent:

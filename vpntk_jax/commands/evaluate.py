@@ -5,27 +5,28 @@ import logging
 import pathlib
 from typing import Any, Unpack
 
-from vpntk_jax import devices, storage
+from vpntk_jax.classifier import calibration
+from vpntk_jax.classifier.extractor import Source
 from vpntk_jax.data.base import ImageSource, Reading
-from vpntk_jax.data.classes import UNLABELLED, Classes, classes_of, distinct
-from vpntk_jax.data.features import FeatureTable, open_source
+from vpntk_jax.data.labels.classes import UNLABELLED, Classes, classes_of, distinct
 from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.data.reading import for_any_source, is_multi_label
-from vpntk_jax.data.sources import Data, open_images
-from vpntk_jax.embedding import calibration
-from vpntk_jax.embedding.extractor import Source
+from vpntk_jax.data.sources.features import FeatureTable, open_source
+from vpntk_jax.data.sources.opening import Data, open_images
+from vpntk_jax.disk import storage
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError, require_choice, require_integer, require_seed
 from vpntk_jax.evaluation import likeness, metrics, pictures
 from vpntk_jax.evaluation.features import feature_scores, unused_extractor
-from vpntk_jax.evaluation.outcomes import Scorer, outcomes_of, persons_in, require_matching
+from vpntk_jax.evaluation.outcomes import Predictor, outcomes_of, persons_in, require_matching
 from vpntk_jax.evaluation.scorers import extractor_of, head_scorer
 from vpntk_jax.evaluation.synthetic import open_synthetic, probe_scorer, run_header, used_backbones
 from vpntk_jax.evaluation.training import scoring_settings, train_scorer
 from vpntk_jax.files import outputs, runs
 from vpntk_jax.files.classifier import load_classifier
-from vpntk_jax.quality import SIZES
+from vpntk_jax.presets.quality import SIZES
 from vpntk_jax.reports.scores import page_beside, write_scores_page
-from vpntk_jax.storage import PathLike
+from vpntk_jax.runtime import devices
 
 _log = logging.getLogger(__name__)
 
@@ -169,7 +170,7 @@ def _of_model(
     backbone: str | None,
     weights: PathLike | None,
     reading: Reading,
-) -> tuple[Source, Classes, Scorer]:
+) -> tuple[Source, Classes, Predictor]:
     classifier = load_classifier(runs.find(model, runs.CLASSIFIER_FILE))
     classes = Classes(
         classifier.classes, classifier.privacy.class_names_source, classifier.multi_label

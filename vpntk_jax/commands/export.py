@@ -2,12 +2,12 @@
 
 import pathlib
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.loading import reload_backbone
+from vpntk_jax.disk import storage
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import outputs, runs
 from vpntk_jax.files.classifier import load_classifier
-from vpntk_jax.storage import PathLike
+from vpntk_jax.models.backbones.loading import reload_backbone
 
 
 def export(model: PathLike, *, out: PathLike, weights: PathLike | None = None) -> pathlib.Path:

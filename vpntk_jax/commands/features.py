@@ -9,21 +9,21 @@ from typing import Unpack
 import jax
 import numpy as np
 
-from vpntk_jax import devices
-from vpntk_jax.backbones.base import Backbone
-from vpntk_jax.backbones.loading import load_backbone
+from vpntk_jax.classifier.extractor import DEFAULT_BACKBONE, Extractor
 from vpntk_jax.data.base import Reading
-from vpntk_jax.data.checks import before_spending
-from vpntk_jax.data.classes import classes_of, present
-from vpntk_jax.data.features import FeatureTable, open_source
-from vpntk_jax.data.persons import persons_of
-from vpntk_jax.data.sources import Data
-from vpntk_jax.embedding.extractor import DEFAULT_BACKBONE, Extractor
+from vpntk_jax.data.checks.spending import before_spending
+from vpntk_jax.data.labels.classes import classes_of, present
+from vpntk_jax.data.labels.persons import persons_of
+from vpntk_jax.data.sources.features import FeatureTable, open_source
+from vpntk_jax.data.sources.opening import Data
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import outputs, runs
 from vpntk_jax.files.features import is_features_file, save_features
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.backbones.loading import load_backbone
 from vpntk_jax.privacy.row_check import RowProgram
-from vpntk_jax.storage import PathLike
+from vpntk_jax.runtime import devices
 
 _log = logging.getLogger(__name__)
 

@@ -5,21 +5,22 @@ import logging
 import pathlib
 from typing import Any, Unpack
 
-from vpntk_jax import devices, storage
+from vpntk_jax.disk import storage
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.files import runs
 from vpntk_jax.files.prompts import Fitted, load_fitted, save_fitted
 from vpntk_jax.files.release import read_release
-from vpntk_jax.generators import loading
-from vpntk_jax.generators.loading import GeneratorSpec
-from vpntk_jax.quality import QUALITIES, steps_before_noise
+from vpntk_jax.models.generators import loading
+from vpntk_jax.models.generators.loading import GeneratorSpec
+from vpntk_jax.presets.quality import QUALITIES, steps_before_noise
 from vpntk_jax.reports import cautions
-from vpntk_jax.storage import PathLike
+from vpntk_jax.runtime import devices
 from vpntk_jax.synthesis.caching import cached_programs
 from vpntk_jax.synthesis.choice import (
     SYNTHESISERS,
     WITH_STRUCTURE,
     choose,
-    open_source,
+    open_generator,
     require_suited,
 )
 from vpntk_jax.synthesis.protocol import Losses, Task
@@ -70,7 +71,7 @@ def fit(
     )
     kind, spec, reason = choice = choose(embedding, released.layout, generator, tuning)
     require_suited(choice, released.multi_label)
-    source, digest = open_source(spec, embedding.size, embedding.channels, len(released.counts))
+    source, digest = open_generator(spec, embedding.size, embedding.channels, len(released.counts))
     identity: dict[str, Any] = dataclasses.asdict(refining if kind in WITH_STRUCTURE else prompting)
     identity |= {"release": stored.checksum, "generator": digest}
     if kind == "both":

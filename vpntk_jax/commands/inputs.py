@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from vpntk_jax import storage
+from vpntk_jax.classifier.extractor import Extractor, Source
+from vpntk_jax.classifier.head import Features
 from vpntk_jax.data.base import Reading
-from vpntk_jax.embedding.extractor import Extractor, Source
-from vpntk_jax.embedding.head import Features
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError, require_integer
 
 _MAX_PRIVATE_PCA_WIDTH = 4096

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from vpntk_jax.backbones.loading import blank_backbone
 from vpntk_jax.boundary.release import COUNTS_SHARE, LABELLER_SHARE, STATISTICS_SHARE
-from vpntk_jax.data.classes import MAX_CLASSES
+from vpntk_jax.data.labels.classes import MAX_CLASSES
 from vpntk_jax.embedding.settings import checked_values, embedding_settings
 from vpntk_jax.errors import InputError, require_integer
-from vpntk_jax.methods import METHODS
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.models.backbones.loading import blank_backbone
+from vpntk_jax.presets.methods import METHODS
+from vpntk_jax.presets.quality import Effort, quality_named, steps_before_noise
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
 from vpntk_jax.privacy.report import SMALLEST_CLASS
-from vpntk_jax.quality import Effort, quality_named, steps_before_noise
 from vpntk_jax.structure import shares, survey
 from vpntk_jax.synthesis.sampling import CANDIDATES
 from vpntk_jax.synthesis.settings import fit_settings
@@ -73,7 +73,7 @@ def plan(
         require_integer("persons", persons, 1, 10**12)
         if persons > classes * per_class:
             raise InputError(f"{persons:,} persons cannot have only {classes * per_class:,} images")
-    accountant = Accountant(make_budget(epsilon=epsilon, delta=delta, neighbours=neighbours))
+    account = Account(make_budget(epsilon=epsilon, delta=delta, neighbours=neighbours))
     settings, preset = (
         embedding_settings(quality, "default", size, channels, 0),
         quality_named(quality),
@@ -89,7 +89,7 @@ def plan(
     def forecast(paid: float, effort: Effort, drawing: float) -> dict[str, Any]:
         own = 1 - COUNTS_SHARE - STATISTICS_SHARE - LABELLER_SHARE * (classes > 1)
         share = own * (1 - paid / (1 - COUNTS_SHARE)) / len(METHODS["default"].views)
-        noise_stddev = accountant.noise_multiplier(share)
+        noise_stddev = account.noise_multiplier(share)
         smallest = SMALLEST_CLASS * noise_stddev
         length = steps or effort.length(steps_before_noise([units], smallest))
         seconds = {
@@ -109,7 +109,7 @@ def plan(
             "advice": next(text for limit, text in _ADVICE if units < limit * smallest),
         }
 
-    counts, noise = np.full(classes, float(units)), accountant.noise_multiplier(1)
+    counts, noise = np.full(classes, float(units)), account.noise_multiplier(1)
     surveyed = shares.of_survey(survey.tolerable_noise(counts) / noise)
     surveyed *= 1 + shares.COLOUR * (channels > 1)
     structured = surveyed + shares.of_structure(counts / noise).total

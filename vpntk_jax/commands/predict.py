@@ -5,15 +5,15 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from vpntk_jax import tables
+from vpntk_jax.classifier import calibration
 from vpntk_jax.data.base import Reading
-from vpntk_jax.data.features import open_source
-from vpntk_jax.data.sources import Data
-from vpntk_jax.embedding import calibration
+from vpntk_jax.data.sources.features import open_source
+from vpntk_jax.data.sources.opening import Data
+from vpntk_jax.disk import tables
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.evaluation.scorers import extractor_of
 from vpntk_jax.files import outputs, runs
 from vpntk_jax.files.classifier import Classifier, load_classifier
-from vpntk_jax.storage import PathLike
 
 _DIGITS = 6
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from vpntk_jax.data.base import Reading
-from vpntk_jax.data.checks import spending_concerns
-from vpntk_jax.data.classes import classes_of
-from vpntk_jax.data.concerns import Concern
-from vpntk_jax.data.overview import overview
-from vpntk_jax.data.persons import UnitInDoubt, persons_of
-from vpntk_jax.data.sources import Data, open_images
+from vpntk_jax.data.checks.concerns import Concern
+from vpntk_jax.data.checks.overview import overview
+from vpntk_jax.data.checks.spending import spending_concerns
+from vpntk_jax.data.labels.classes import classes_of
+from vpntk_jax.data.labels.persons import UnitInDoubt, persons_of
+from vpntk_jax.data.sources.opening import Data, open_images
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import require_choice, require_integer
 from vpntk_jax.files import runs
 from vpntk_jax.reports.preview import claim_preview, write_preview
-from vpntk_jax.storage import PathLike
 
 
 def preview(

@@ -6,28 +6,29 @@ import pathlib
 from collections.abc import Sequence
 from typing import Unpack
 
-from vpntk_jax import devices, storage
-from vpntk_jax.backbones.loading import load_backbone, nearest_input_size
 from vpntk_jax.boundary.examples import PrivateData, private_data
 from vpntk_jax.boundary.holdout import Holdout
 from vpntk_jax.boundary.release import Loaded, make_release
 from vpntk_jax.boundary.spending import spend
 from vpntk_jax.data.base import ImageSource, Reading
-from vpntk_jax.data.sources import Data, open_images
+from vpntk_jax.data.sources.opening import Data, open_images
+from vpntk_jax.disk import storage
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.embedding.ntk import NTK_METHODS
 from vpntk_jax.embedding.settings import EmbeddingSettings, checked_values, embedding_settings
 from vpntk_jax.errors import require_choice
 from vpntk_jax.files import runs
 from vpntk_jax.files.release import encode_release, read_release
-from vpntk_jax.generators.loading import default_generator, load_generator
-from vpntk_jax.methods import method_named
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.models.backbones.loading import load_backbone, nearest_input_size
+from vpntk_jax.models.generators.loading import default_generator, load_generator
+from vpntk_jax.presets.methods import method_named
+from vpntk_jax.presets.quality import quality_named
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, Budget, make_budget
-from vpntk_jax.quality import quality_named
 from vpntk_jax.reports import cautions
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import REPORT_FILE, write_report
-from vpntk_jax.storage import PathLike
+from vpntk_jax.runtime import devices
 from vpntk_jax.synthesis.prompts.mapping import public_samples
 
 _log = logging.getLogger(__name__)
@@ -126,18 +127,18 @@ def spend_on_release(
     groups = len(data.classes.names) + data.classes.multi_label
     values = checked_values(settings, viewer.model, groups)
 
-    def make(accountant: Accountant) -> bytes:
+    def make(account: Account) -> bytes:
         labeller = None
         if groups > 1 and not method.single_query:
             labeller = loaded(
                 preset.labeller_backbone or backbone, preset.labeller_size(settings.size)
             )
         if holdout is not None:
-            holdout.reserve(accountant)
+            holdout.reserve(account)
         generator = load_generator(default_generator(settings.size), settings.size)
         made = make_release(
             data,
-            accountant,
+            account,
             settings=settings,
             backbone=viewer,
             labeller_backbone=labeller,

@@ -6,21 +6,21 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from vpntk_jax import devices
-from vpntk_jax.backbones.loading import NotDownloaded
-from vpntk_jax.embedding.labeller import Scorer, scorer_of
+from vpntk_jax.classifier.labeller import Scorer, scorer_of
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError, require_choice, require_integer, require_seed
 from vpntk_jax.files import runs
 from vpntk_jax.files.prompts import Fitted, load_fitted
 from vpntk_jax.files.synthetic_features import FEATURES_FILE, Origin, write_features
-from vpntk_jax.generators.loading import GeneratorSpec, default_generator
-from vpntk_jax.progress import progress
-from vpntk_jax.quality import quality_named
-from vpntk_jax.storage import PathLike
+from vpntk_jax.models.backbones.loading import NotDownloaded
+from vpntk_jax.models.generators.loading import GeneratorSpec, default_generator
+from vpntk_jax.presets.quality import quality_named
+from vpntk_jax.runtime import devices
+from vpntk_jax.runtime.progress import progress
 from vpntk_jax.synthesis import gallery
 from vpntk_jax.synthesis.assignment import quotas
 from vpntk_jax.synthesis.caching import cached_programs
-from vpntk_jax.synthesis.choice import SYNTHESISERS, WITH_STRUCTURE, open_source
+from vpntk_jax.synthesis.choice import SYNTHESISERS, WITH_STRUCTURE, open_generator
 from vpntk_jax.synthesis.protocol import Order
 from vpntk_jax.synthesis.reporting import NOTICES, report_on
 from vpntk_jax.synthesis.sampling import Sample
@@ -118,7 +118,7 @@ def _source(fitted: Fitted, given: GeneratorSpec | None) -> object:
     own_names = (fitted.synthesiser, default_generator(fitted.size))
     is_own = fitted.synthesiser in WITH_STRUCTURE and isinstance(given, str) and given in own_names
     spec = fitted.generator if given is None or is_own else given
-    source, digest = open_source(spec, fitted.size, fitted.channels, fitted.groups)
+    source, digest = open_generator(spec, fitted.size, fitted.channels, fitted.groups)
     if fitted.fit.get("generator", fitted.generator) != digest:  # Version 1 has only the name.
         used = fitted.generator or fitted.synthesiser
         raise InputError(f"the fit used another generator: {used}, as it was then")

@@ -15,21 +15,21 @@ from vpntk_jax.commands.inputs import holdout_reading
 from vpntk_jax.commands.release import budget_for, spend_on_release
 from vpntk_jax.commands.sample import check_sampling, sample
 from vpntk_jax.data.base import ImageSource, Reading
-from vpntk_jax.data.classes import Classes
-from vpntk_jax.data.features import FeatureTable
-from vpntk_jax.data.sources import Data, open_images
+from vpntk_jax.data.labels.classes import Classes
+from vpntk_jax.data.sources.features import FeatureTable
+from vpntk_jax.data.sources.opening import Data, open_images
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.embedding.settings import EmbeddingSettings, embedding_settings
 from vpntk_jax.errors import InputError
 from vpntk_jax.evaluation.synthetic import open_synthetic, probe_scorer
 from vpntk_jax.evaluation.training import scoring_settings, train_scorer
 from vpntk_jax.files import runs
 from vpntk_jax.files.prompts import load_fitted
-from vpntk_jax.generators.loading import GeneratorSpec, pool_of
+from vpntk_jax.models.generators.loading import GeneratorSpec, pool_of
+from vpntk_jax.presets.quality import QUALITIES
 from vpntk_jax.privacy.budget import DEFAULT_DELTA
-from vpntk_jax.quality import QUALITIES
-from vpntk_jax.storage import PathLike
 from vpntk_jax.synthesis import gallery
-from vpntk_jax.synthesis.choice import WITH_STRUCTURE, asked_for, open_source, require_suited
+from vpntk_jax.synthesis.choice import WITH_STRUCTURE, asked_for, open_generator, require_suited
 from vpntk_jax.synthesis.pool.selection import Pool
 from vpntk_jax.synthesis.reporting import report_on
 from vpntk_jax.synthesis.settings import Tuning, fit_settings
@@ -103,7 +103,7 @@ def synthesize(
     if asked:
         require_suited(asked, private.classes.multi_label)
         groups = len(private.classes.names) + private.classes.multi_label
-        opened, _ = open_source(asked.generator, size, channels, groups)
+        opened, _ = open_generator(asked.generator, size, channels, groups)
         if isinstance(opened, Pool):
             refuse_shared_pool(str(pool_of(asked.generator)), opened.pixels, *sources)
         del opened

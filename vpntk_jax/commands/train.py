@@ -8,29 +8,29 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from vpntk_jax import devices
 from vpntk_jax.boundary import overlap
 from vpntk_jax.boundary.classifier import feature_rows, probabilities_of, train_head
 from vpntk_jax.boundary.examples import PrivateData, private_data
 from vpntk_jax.boundary.holdout import Holdout
 from vpntk_jax.boundary.spending import spend
+from vpntk_jax.classifier.extractor import Source, extractor_for
+from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.commands import inputs
 from vpntk_jax.data.base import Reading
-from vpntk_jax.data.features import open_source
-from vpntk_jax.data.sources import Data, for_any_source
+from vpntk_jax.data.sources.features import open_source
+from vpntk_jax.data.sources.opening import Data, for_any_source
 from vpntk_jax.diagnosis.advice import about_imbalance
-from vpntk_jax.embedding.extractor import Source, extractor_for
-from vpntk_jax.embedding.head import Remedies
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import runs
 from vpntk_jax.files.classifier import Classifier, encode_classifier, load_classifier
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
 from vpntk_jax.privacy.rows import Rows
 from vpntk_jax.reports import cautions
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
-from vpntk_jax.storage import PathLike
+from vpntk_jax.runtime import devices
 
 _DEFAULT_COMPONENTS = 64
 
@@ -127,13 +127,13 @@ def train(
     }
     held_out: list[np.ndarray] = []  # Probabilities, kept in memory until the spend is paid.
 
-    def make(accountant: Accountant) -> bytes:
+    def make(account: Account) -> bytes:
         if extractor.identity:
             for part in (private, held.data) if held else (private,):
                 part.source.keep((extractor.identity.input_size, 3))
         own, public = private.checked(), None
         if held is not None:
-            held.reserve(accountant)
+            held.reserve(account)
         if public_source is not None and pca:
             public = inputs.public_features(extractor, public_source, width, pca)
 
@@ -145,10 +145,10 @@ def train(
 
         held_rows = held and rows_apart(held.data)
         rows, count = rows_apart(own), len(own.classes.names)
-        head = train_head(rows, count, accountant, remedies, public, calibrate=True)
+        head = train_head(rows, count, account, remedies, public, calibrate=True)
         if held_rows:
             held_out.append(probabilities_of(head, held_rows))
-        report = accountant.report(own.classes.source)
+        report = account.report(own.classes.source)
         return encode_classifier(Classifier(head=head, privacy=report, **settings))
 
     def accept_earlier(path: pathlib.Path) -> None:

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from vpntk_jax.data.concerns import Concern, settle
-from vpntk_jax.data.decoding import Decoder, Fetch, Rows, Shape
+from vpntk_jax.data.checks.concerns import Concern, settle
+from vpntk_jax.data.checks.survey import reading_concerns
+from vpntk_jax.data.decoding import Decoder, Fetch, Indices, Shape
 from vpntk_jax.data.preparation import Preparation, preparation_of
 from vpntk_jax.data.reading import Reading, is_multi_label
-from vpntk_jax.data.survey import reading_concerns
 
-__all__ = ["ImageSource", "Label", "Reading", "Rows", "image_source", "picked"]
+__all__ = ["ImageSource", "Indices", "Label", "Reading", "image_source", "picked"]
 
 # A class; or any number of findings, by name or by their column in a multi-hot array; or unknown.
 Label = str | tuple[str | int, ...] | None
@@ -27,7 +27,7 @@ class ImageSource:
     names: Sequence[str]  # A file's path within the source, with #N for a slice; or a row's number.
     labels: Sequence[Label]
     decoder: Decoder
-    rows: Rows  # The decoder's, which subsets share.
+    rows: Indices  # The decoder's, which subsets share.
     reading: Reading
     persons: Sequence[str | None] | None = None  # From the person column.
     classes: Sequence[str] | None = None  # Where the format or a flag fixes a public list.
@@ -64,7 +64,7 @@ class ImageSource:
         """So that a bad image stops a run before its long part."""
         settle(self.concerns(), self.reading, self.decoder.said)
 
-    def subset(self, rows: Rows) -> "ImageSource":
+    def subset(self, rows: Indices) -> "ImageSource":
         columns = ("names", "labels", "persons", "files", "patients")
         chosen: dict[str, Any] = {name: picked(getattr(self, name), rows) for name in columns}
         return dataclasses.replace(self, rows=self.rows[rows], **chosen)
@@ -87,5 +87,5 @@ def image_source(
     return ImageSource(names=names, decoder=decoder, rows=rows, reading=reading, **columns)
 
 
-def picked(column: Sequence[Item] | None, rows: Rows) -> list[Item] | None:
+def picked(column: Sequence[Item] | None, rows: Indices) -> list[Item] | None:
     return None if column is None else [column[row] for row in np.asarray(rows).tolist()]

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 from jaxtyping import Int, UInt8
 
-from vpntk_jax import devices
 from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.classes import present
-from vpntk_jax.progress import progress
+from vpntk_jax.data.labels.classes import present
+from vpntk_jax.runtime import devices
+from vpntk_jax.runtime.progress import progress
 
 Tree = TypeVar("Tree")
 

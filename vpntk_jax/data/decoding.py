@@ -12,19 +12,19 @@ import numpy as np
 from jaxtyping import Int
 from PIL import Image
 
-from vpntk_jax.data.pictures import RANGE, VALUES, UnreadableImage, square_pixels
+from vpntk_jax.data.formats.pictures import RANGE, VALUES, UnreadableImage, square_pixels
 from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.errors import InputError
-from vpntk_jax.progress import progress
-from vpntk_jax.threads import in_threads
+from vpntk_jax.runtime.progress import progress
+from vpntk_jax.runtime.threads import in_threads
 
-Rows = Int[np.ndarray, "row"]  # Ascending.
+Indices = Int[np.ndarray, "row"]  # Ascending.
 Shape = tuple[int, int]  # Size and channels.
 # Takes the side below which it may not shrink the picture, if it may at all. It gives None for an
 # image that must add nothing, or raises `UnreadableImage`.
 Decode = Callable[[int | None], Image.Image | None]
 # Runs in one thread and in order, as a stream needs; what it yields runs in any thread.
-Fetch = Callable[[Rows], Iterable[Decode]]
+Fetch = Callable[[Indices], Iterable[Decode]]
 
 MAX_KEPT_BYTES = 2**30
 
@@ -69,11 +69,11 @@ class Decoder:
     def keep(self, shapes: Iterable[Shape]) -> None:
         self._squares = {shape: {} for shape in shapes} | self._squares
 
-    def pictures(self, rows: Rows) -> Iterator[Image.Image | None]:
+    def pictures(self, rows: Indices) -> Iterator[Image.Image | None]:
         for row, decode in zip(rows.tolist(), self._fetch(rows), strict=True):
             yield self._attempt(row, decode, None, self._skip_unreadable)
 
-    def squares(self, rows: Rows, shape: Shape) -> Iterator[np.ndarray | None]:
+    def squares(self, rows: Indices, shape: Shape) -> Iterator[np.ndarray | None]:
         if shape[0] <= _SMALL_SIDE:
             self.keep([shape])
         kept = self._squares.get(shape, {})
@@ -88,7 +88,7 @@ class Decoder:
         for square in in_threads(jobs) if worth_threads else (job() for job in jobs):
             yield None if square is None else np.broadcast_to(square, (shape[0], *shape))
 
-    def looks(self, rows: Rows) -> np.ndarray:
+    def looks(self, rows: Indices) -> np.ndarray:
         """One `LOOK` for each row. It fills `problems`, and refuses nothing."""
         fresh = rows[~self._looked[rows]]
         if len(fresh):

@@ -6,8 +6,8 @@ import numpy as np
 import sklearn.linear_model
 import sklearn.model_selection
 
+from vpntk_jax.classifier.head import Features
 from vpntk_jax.diagnosis.collapse import class_means
-from vpntk_jax.embedding.head import Features
 from vpntk_jax.evaluation.probe import Labels, Learner
 
 FOLDS = 4

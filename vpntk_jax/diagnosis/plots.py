@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from vpntk_jax import storage
 from vpntk_jax.diagnosis.advice import NOTICE
 from vpntk_jax.diagnosis.collapse import Collapse
+from vpntk_jax.disk import storage
 
 _MOST_CLASSES = 30
 

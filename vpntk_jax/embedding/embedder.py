@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Int
 
-from vpntk_jax.backbones.base import Backbone
-from vpntk_jax.embedding.networks import Network, gradient_factors
+from vpntk_jax.embedding.networks import Network, ntk_factors
 from vpntk_jax.embedding.statistics import Statistics
 from vpntk_jax.embedding.views import Views, image_views
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.layers import Maps
 from vpntk_jax.privacy.clipping import Factors
 
 
@@ -30,7 +30,7 @@ def embed_views(
     statistics: dict[str, Statistics], networks: dict[str, Network], views: Views, ntk: str
 ) -> dict[str, Factors]:
     return {
-        view: gradient_factors(network, statistics[view].standardise(views[view]), ntk)
+        view: ntk_factors(network, statistics[view].standardise(views[view]), ntk)
         for view, network in networks.items()
         if view in views
     }

@@ -105,9 +105,7 @@ def random_network(
     return NETWORKS[kind](jnp.asarray(np.hstack(columns).astype(np.float32)))
 
 
-def gradient_factors(
-    network: Network, tokens: Float[Array, "batch token feature"], ntk: str
-) -> Factors:
+def ntk_factors(network: Network, tokens: Float[Array, "batch token feature"], ntk: str) -> Factors:
     """Each image's gradient, up to its length."""
     if ntk == "autodiff":
         return as_factors(

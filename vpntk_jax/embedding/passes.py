@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 import jax
 import numpy as np
 
-from vpntk_jax.devices import overlapped
 from vpntk_jax.embedding.viewer import Viewer
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Rows
-from vpntk_jax.progress import progress
+from vpntk_jax.runtime.devices import overlapped
+from vpntk_jax.runtime.progress import progress
 
 HELD_BYTES = 2**30
 _SORTED_BYTES = 2**25

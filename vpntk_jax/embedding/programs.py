@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from vpntk_jax.backbones.base import Backbone
-from vpntk_jax.backbones.resnet import ResNet
-from vpntk_jax.data.pictures import to_signed
+from vpntk_jax.data.formats.pictures import to_signed
 from vpntk_jax.embedding.embedder import embed_views
-from vpntk_jax.embedding.labeller import labeller_features
 from vpntk_jax.embedding.networks import Network
 from vpntk_jax.embedding.statistics import Statistics
 from vpntk_jax.embedding.views import Views, image_views
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.layers import Maps
 from vpntk_jax.privacy.clipping import Factors, ones
 
 Batch = Mapping[str, Any]
@@ -45,15 +43,6 @@ def stages(backbone: Backbone, batch: Batch) -> Views:
     """In 16 bits, to be kept from one pass to the next."""
     found = views(backbone, batch, names=STAGES)
     return {name: x.astype(jnp.float16) for name, x in found.items()} | unrounded(*found.values())
-
-
-def compact_features(backbone: Backbone, batch: Batch) -> dict[str, Array]:
-    """The labeller's, up to their length, which it ignores. A ResNet's are many, and positive."""
-    features = labeller_features(backbone, to_signed(batch["pixels"]))
-    scaled = features / (jnp.abs(features).max(axis=1, keepdims=True) + 1e-30)
-    if isinstance(backbone, ResNet):
-        return {"features": jnp.rint(255 * scaled).astype(jnp.uint8)} | unrounded(scaled)
-    return {"features": scaled.astype(jnp.float16)} | unrounded(scaled)
 
 
 def unrounded(*values: Array) -> dict[str, Array]:

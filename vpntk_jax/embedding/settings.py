@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
-from vpntk_jax.backbones.base import Backbone
 from vpntk_jax.embedding.networks import Network, random_network
 from vpntk_jax.embedding.views import image_views, is_texture
 from vpntk_jax.errors import InputError, require_choice, require_seed
-from vpntk_jax.methods import METHODS, method_named
-from vpntk_jax.quality import SIZES, quality_named
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.presets.methods import METHODS, method_named
+from vpntk_jax.presets.quality import SIZES, quality_named
 
 MAX_RELEASE_VALUES = 250_000_000
 

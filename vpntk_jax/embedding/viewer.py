@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from vpntk_jax.backbones.base import Backbone
 from vpntk_jax.embedding import programs
 from vpntk_jax.embedding.views import Views, own_shifts
-from vpntk_jax.methods import Method
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.presets.methods import Method
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Rows, rows_of
 

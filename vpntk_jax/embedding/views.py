@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
-from vpntk_jax.backbones.base import Backbone
 from vpntk_jax.data.batches import batch_size_for, in_batches
-from vpntk_jax.data.pictures import to_signed
-from vpntk_jax.layers import Maps, average_pool, resize
-from vpntk_jax.methods import POOLED_VIEW
+from vpntk_jax.data.formats.pictures import to_signed
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.layers import Maps, average_pool, resize
+from vpntk_jax.presets.methods import POOLED_VIEW
 
 Views = dict[str, Float[Array, "batch token feature"]]
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.loading import load_backbone, nearest_input_size
-from vpntk_jax.backbones.origins import NotDownloaded, stored_name
+from vpntk_jax.classifier.extractor import Extractor
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import all_pixels
-from vpntk_jax.data.classes import Classes
-from vpntk_jax.data.sources import open_images
-from vpntk_jax.embedding.extractor import Extractor
+from vpntk_jax.data.labels.classes import Classes
+from vpntk_jax.data.sources.opening import open_images
+from vpntk_jax.disk import storage
 from vpntk_jax.evaluation.distances import frechet_distance, precision_and_recall
 from vpntk_jax.evaluation.metrics import headline_scores
 from vpntk_jax.evaluation.outcomes import Outcomes, Truth, labelled_rows, truth_of
 from vpntk_jax.evaluation.probe import probe_head
+from vpntk_jax.models.backbones.loading import load_backbone, nearest_input_size
+from vpntk_jax.models.backbones.origins import NotDownloaded, stored_name
 
 # In order of preference, each with its input for 32 px images.
 _INPUT_SIZES = {"resnet50": 64, "dinov2_small": 112, "vit_b16": 128, "resnet18": 64}

@@ -7,9 +7,9 @@ import numpy as np
 import sklearn.metrics
 from jaxtyping import Float
 
+from vpntk_jax.classifier.head import unit_rows
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batches
-from vpntk_jax.embedding.head import unit_rows
 from vpntk_jax.errors import InputError
 from vpntk_jax.evaluation.distances import precision_and_recall
 

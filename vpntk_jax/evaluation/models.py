@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vpntk_jax.layers import Maps, convolve
+from vpntk_jax.models.layers import Maps, convolve
 
 _POOLED_LAYERS = (0, 1, 3)
 _RESIDUAL_LAYERS = (2, 4)

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from vpntk_jax.data.classes import Classes, classes_of, distinct, is_no_finding, present
-from vpntk_jax.data.labelling import matches
-from vpntk_jax.embedding.extractor import Source
+from vpntk_jax.classifier.extractor import Source
+from vpntk_jax.data.labels.classes import Classes, classes_of, distinct, is_no_finding, present
+from vpntk_jax.data.labels.labelling import matches
 from vpntk_jax.errors import InputError, listed
 
 Probabilities = Float[np.ndarray, "example class"]
 Truth = Bool[np.ndarray, "example class"]
 # Takes a source, and gives a row of NaN for an example that it cannot read.
-Scorer = Callable[..., Probabilities]
+Predictor = Callable[..., Probabilities]
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def truth_of(source: Source, classes: Classes) -> Truth:
 
 
 def outcomes_of(
-    scorer: Scorer, source: Source, classes: Classes, persons: Sequence[str] | None
+    scorer: Predictor, source: Source, classes: Classes, persons: Sequence[str] | None
 ) -> Outcomes:
     """Of the examples that have a label and can be read."""
     rows = labelled_rows(source, classes)

@@ -7,7 +7,7 @@ from PIL import Image
 
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import all_pixels
-from vpntk_jax.data.classes import Classes
+from vpntk_jax.data.labels.classes import Classes
 from vpntk_jax.evaluation.likeness import Matches
 from vpntk_jax.evaluation.outcomes import truth_of
 

@@ -6,7 +6,7 @@ import numpy as np
 import sklearn.linear_model
 from jaxtyping import Int
 
-from vpntk_jax.embedding.head import Features, Head, Preprocessing, unit_rows
+from vpntk_jax.classifier.head import Features, Head, Preprocessing, unit_rows
 from vpntk_jax.evaluation.outcomes import Truth
 
 Labels = Int[np.ndarray, "example"]

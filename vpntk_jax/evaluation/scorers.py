@@ -3,21 +3,21 @@
 import jax
 import numpy as np
 
-from vpntk_jax import devices
-from vpntk_jax.backbones.origins import stored_name
+from vpntk_jax.classifier.extractor import Extractor, Source
+from vpntk_jax.classifier.head import Head
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batches
-from vpntk_jax.data.features import FeatureTable
-from vpntk_jax.embedding.extractor import Extractor, Source
-from vpntk_jax.embedding.head import Head
+from vpntk_jax.data.sources.features import FeatureTable
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
-from vpntk_jax.evaluation.outcomes import Probabilities, Scorer
+from vpntk_jax.evaluation.outcomes import Predictor, Probabilities
 from vpntk_jax.files.classifier import Classifier
+from vpntk_jax.models.backbones.origins import stored_name
 from vpntk_jax.privacy.row_check import RowProgram
-from vpntk_jax.storage import PathLike
+from vpntk_jax.runtime import devices
 
 
-def image_scorer(program: RowProgram, size: int, channels: int) -> Scorer:
+def image_scorer(program: RowProgram, size: int, channels: int) -> Predictor:
     """A holdout may use it, so an image must get the same bits in any row."""
     shape = {"size": size, "channels": channels, "batch_size": devices.batch_size(size**2, 128)}
 
@@ -59,7 +59,7 @@ def extractor_of(
     return extractor
 
 
-def head_scorer(extractor: Extractor, head: Head) -> Scorer:
+def head_scorer(extractor: Extractor, head: Head) -> Predictor:
     """As `predict` does it. Not for a holdout: its rows are not checked."""
 
     def score(source: Source) -> Probabilities:

@@ -8,19 +8,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.base import Backbone
-from vpntk_jax.backbones.loading import reload_backbone
+from vpntk_jax.classifier.head import Head, compiled_inputs
 from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.classes import Classes
-from vpntk_jax.data.features import FeatureTable, open_features
-from vpntk_jax.data.npz import Npz
-from vpntk_jax.data.pictures import to_signed
-from vpntk_jax.data.sources import Data, open_images
-from vpntk_jax.embedding.head import Head, compiled_inputs
+from vpntk_jax.data.formats.pictures import to_signed
+from vpntk_jax.data.labels.classes import Classes
+from vpntk_jax.data.sources.features import FeatureTable, open_features
+from vpntk_jax.data.sources.npz import Npz
+from vpntk_jax.data.sources.opening import Data, open_images
+from vpntk_jax.disk import storage
 from vpntk_jax.embedding.views import POOLED_VIEW, image_views
 from vpntk_jax.errors import InputError
-from vpntk_jax.evaluation.outcomes import Scorer, truth_of
+from vpntk_jax.evaluation.outcomes import Predictor, truth_of
 from vpntk_jax.evaluation.probe import probe_head
 from vpntk_jax.evaluation.scorers import chances, image_scorer
 from vpntk_jax.files import runs
@@ -32,6 +30,8 @@ from vpntk_jax.files.sample_table import (
     read_sample_table,
 )
 from vpntk_jax.files.synthetic_features import FEATURES_FILE, Origin, read_origin
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.backbones.loading import reload_backbone
 from vpntk_jax.privacy.row_check import RowProgram
 
 
@@ -65,7 +65,7 @@ def used_backbones(header: dict[str, Any]) -> set[str]:
 
 def probe_scorer(
     table: FeatureTable, origin: Origin | None, classes: Classes, weights: storage.PathLike | None
-) -> Scorer:
+) -> Predictor:
     assert origin is not None
     backbone = reload_backbone(origin.backbone, weights)
     head = probe_head(table.features, truth_of(table, classes), classes.multi_label)

@@ -15,15 +15,15 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import all_pixels
-from vpntk_jax.data.classes import Classes, present
-from vpntk_jax.data.pictures import to_signed
+from vpntk_jax.data.formats.pictures import to_signed
+from vpntk_jax.data.labels.classes import Classes, present
 from vpntk_jax.errors import require_choice, require_integer
 from vpntk_jax.evaluation.models import Model, SmallCnn, SmallImageResNet
-from vpntk_jax.evaluation.outcomes import Scorer
+from vpntk_jax.evaluation.outcomes import Predictor
 from vpntk_jax.evaluation.scorers import chances, image_scorer
+from vpntk_jax.presets.quality import quality_named
 from vpntk_jax.privacy.row_check import RowProgram
-from vpntk_jax.progress import progress
-from vpntk_jax.quality import quality_named
+from vpntk_jax.runtime.progress import progress
 
 _MODELS: dict[str, type[Model]] = {"small": SmallCnn, "full": SmallImageResNet}
 _MAX_SHIFT = 3
@@ -57,7 +57,7 @@ def scoring_settings(protocol: str, quality: str, steps: int | None) -> ScoringS
 
 def train_scorer(
     source: ImageSource, classes: Classes, settings: ScoringSettings, size: int, seed: int
-) -> Scorer:
+) -> Predictor:
     """A softmax, or a sigmoid for each finding. No checkpoint is chosen."""
     pixels, targets, usable = _on_device(source, classes, size)
     recipe = _Recipe(settings.protocol, settings.width, len(classes.names))

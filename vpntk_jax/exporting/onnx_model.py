@@ -11,12 +11,12 @@ import jax2onnx
 import numpy as np
 import onnx
 
-from vpntk_jax import devices
-from vpntk_jax.backbones.base import Backbone, BackboneIdentity
-from vpntk_jax.backbones.built_in import terms_of
-from vpntk_jax.embedding.head import compiled_inputs
+from vpntk_jax.classifier.head import compiled_inputs
 from vpntk_jax.errors import InputError
 from vpntk_jax.files.classifier import Classifier
+from vpntk_jax.models.backbones.base import Backbone, BackboneIdentity
+from vpntk_jax.models.backbones.built_in import terms_of
+from vpntk_jax.runtime import devices
 
 PRODUCER = "vpntk-jax"
 

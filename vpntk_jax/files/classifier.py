@@ -2,10 +2,10 @@
 
 import dataclasses
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.base import BackboneIdentity
+from vpntk_jax.classifier.head import Head, Remedies
 from vpntk_jax.data.preparation import Preparation
-from vpntk_jax.embedding.head import Head, Remedies
+from vpntk_jax.disk import storage
+from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.privacy.report import Noised, PrivacyReport, Purpose
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.base import BackboneIdentity
 from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.classes import Classes
+from vpntk_jax.data.labels.classes import Classes
+from vpntk_jax.disk import storage
 from vpntk_jax.files import outputs
+from vpntk_jax.models.backbones.base import BackboneIdentity
 
 NOTICE = (
     "SENSITIVE: written by vpntk features, without noise. Images can be recognised, and partly "

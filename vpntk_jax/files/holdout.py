@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vpntk_jax import storage
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
 
 HOLDOUT_FILE = "holdout.json"

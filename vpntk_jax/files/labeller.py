@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.base import BackboneIdentity
-from vpntk_jax.embedding.head import Head
-from vpntk_jax.embedding.labeller import Labeller
+from vpntk_jax.classifier.head import Head
+from vpntk_jax.classifier.labeller import Labeller
+from vpntk_jax.disk import storage
+from vpntk_jax.models.backbones.base import BackboneIdentity
 
 
 def stored_form(labeller: Labeller | None) -> tuple[dict[str, Any], dict[str, Any]]:

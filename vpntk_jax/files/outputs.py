@@ -4,8 +4,8 @@ import json
 import pathlib
 from collections.abc import Callable
 
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
-from vpntk_jax.storage import PathLike
 
 Recogniser = Callable[[pathlib.Path], bool]
 

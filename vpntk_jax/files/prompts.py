@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.base import BackboneIdentity
+from vpntk_jax.classifier.labeller import Labeller
 from vpntk_jax.data.preparation import Preparation
-from vpntk_jax.embedding.labeller import Labeller
+from vpntk_jax.disk import storage
 from vpntk_jax.files.labeller import read_labeller, stored_form
+from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.privacy.report import PrivacyReport
 
 

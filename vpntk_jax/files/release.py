@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.base import BackboneIdentity
+from vpntk_jax.classifier.labeller import Labeller
 from vpntk_jax.data.preparation import Preparation
-from vpntk_jax.embedding.labeller import Labeller
+from vpntk_jax.disk import storage
 from vpntk_jax.embedding.networks import NETWORKS, Network
 from vpntk_jax.embedding.settings import EmbeddingSettings
 from vpntk_jax.embedding.statistics import Statistics
 from vpntk_jax.files.labeller import read_labeller, stored_form
-from vpntk_jax.methods import METHODS
+from vpntk_jax.models.backbones.base import BackboneIdentity
+from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.privacy.report import PrivacyReport
 from vpntk_jax.structure.model import Layout, Structure
 

@@ -13,10 +13,11 @@ from typing import Any
 
 import filelock
 
-from vpntk_jax import devices, storage
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import outputs
 from vpntk_jax.privacy.report import PrivacyReport
+from vpntk_jax.runtime import devices
 
 PRIVACY_FILE = outputs.PRIVACY_FILE
 STORED = ".safetensors"

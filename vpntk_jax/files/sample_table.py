@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpntk_jax import tables
+from vpntk_jax.disk import tables
 from vpntk_jax.errors import InputError
 
 LABELS_FILE = "labels.csv"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpntk_jax import storage
-from vpntk_jax.backbones.base import BackboneIdentity
-from vpntk_jax.data.npz import Npz
+from vpntk_jax.data.sources.npz import Npz
+from vpntk_jax.disk import storage
+from vpntk_jax.models.backbones.base import BackboneIdentity
 
 FEATURES_FILE = "features.npz"
 

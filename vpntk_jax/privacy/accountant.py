@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from vpntk_jax import devices
 from vpntk_jax.privacy.budget import NEIGHBOURS, Budget
 from vpntk_jax.privacy.noise import NoiseSource
 from vpntk_jax.privacy.report import Occasion, PrivacyReport, Purpose, Spend
+from vpntk_jax.runtime import devices
 
 # Relative allowance for floating-point rounding in the clipped sums (docs/privacy.md).
 ROUNDING_MARGIN = 1e-3
@@ -20,7 +20,7 @@ _LARGEST_STEP = 2.0**62  # Sum and noise must fit in int64 together.
 
 
 class GaussianMechanism:
-    """Noises sums of `size` values, as often as was paid for. Made by `Accountant.gaussian`."""
+    """Noises sums of `size` values, as often as was paid for. Made by `Account.gaussian`."""
 
     def __init__(self, spend: Spend, clip: float, size: int, noise: NoiseSource):
         self.spend, self.clip, self._size, self._noise = spend, clip, size, noise
@@ -47,7 +47,7 @@ class GaussianMechanism:
         return (steps.astype(np.int64) + noise) * step
 
 
-class Accountant:
+class Account:
     """Shares out a budget that was fixed before any data was read, and lists what it gave."""
 
     def __init__(
@@ -61,13 +61,11 @@ class Accountant:
         self.budget, self._occasion = budget, occasion
         self.spends: tuple[Spend, ...] = ()
         self._noise = noise or NoiseSource()
-        self._parent: tuple[Accountant, str, Purpose] | None = None
+        self._parent: tuple[Account, str, Purpose] | None = None
 
-    def part(self, name: str, purpose: Purpose, share: float) -> "Accountant":
+    def part(self, name: str, purpose: Purpose, share: float) -> "Account":
         """An accountant for `share` of this budget, whose spends are charged here as NAME/..."""
-        part = Accountant(
-            dataclasses.replace(self.budget, rho=share * self.budget.rho), self._noise
-        )
+        part = Account(dataclasses.replace(self.budget, rho=share * self.budget.rho), self._noise)
         part._parent = (self, name, purpose)
         return part
 

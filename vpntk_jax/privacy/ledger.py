@@ -11,7 +11,7 @@ from typing import Any
 
 import filelock
 
-from vpntk_jax import storage
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError, require_positive
 from vpntk_jax.privacy.budget import Budget, epsilon_of, make_budget
 from vpntk_jax.privacy.report import Occasion

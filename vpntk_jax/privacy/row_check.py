@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vpntk_jax import devices
 from vpntk_jax.errors import InputError
 from vpntk_jax.privacy.rows import Columns
+from vpntk_jax.runtime import devices
 
 
 class RowProgram:

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vpntk_jax import devices
-from vpntk_jax.privacy.accountant import Accountant
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import AnyArray, Factors, bounded, total
 from vpntk_jax.privacy.report import Noised, Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Columns, Rows
+from vpntk_jax.runtime import devices
 
 _CACHED_VALUES = 2**17
 
@@ -50,7 +50,7 @@ class Query:
 
 
 def noised_sums(
-    accountant: Accountant,
+    account: Account,
     queries: Mapping[str, Query],
     batches: Iterable[Rows],
     contribute: Contribute,
@@ -61,15 +61,15 @@ def noised_sums(
     keeps its norm. A unit's weights add up to 1 at most, so adding or removing it moves a query's
     sums by at most the clip in L2 norm, provided that no contribution depends on another row.
     """
-    return reserve_sums(accountant, queries)(batches, contribute)
+    return reserve_sums(account, queries)(batches, contribute)
 
 
 def reserve_sums(
-    accountant: Accountant, queries: Mapping[str, Query]
+    account: Account, queries: Mapping[str, Query]
 ) -> Callable[[Iterable[Rows], Contribute], dict[str, Noised]]:
     """Pays now for `count` later calls, each of which does what `noised_sums` does."""
     mechanisms = {
-        name: accountant.gaussian(
+        name: account.gaussian(
             name,
             q.purpose,
             share=q.share,
@@ -81,7 +81,7 @@ def reserve_sums(
     }
 
     def answer(batches: Iterable[Rows], contribute: Contribute) -> dict[str, Noised]:
-        sums = clipped_sums(queries, batches, contribute, accountant.budget.unit)
+        sums = clipped_sums(queries, batches, contribute, account.budget.unit)
         return {
             name: Noised(mechanism(sums.pop(name)), mechanism.spend.noise_stddev)
             for name, mechanism in mechanisms.items()

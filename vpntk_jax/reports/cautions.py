@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from vpntk_jax.errors import listed
+from vpntk_jax.presets.quality import steps_before_noise
 from vpntk_jax.privacy.report import PrivacyReport
-from vpntk_jax.quality import steps_before_noise
 
 # A loss of 1 is that of an empty embedding.
 _HIGH_LOSS, _STILL_FALLING, _FEWEST_STEPS = 0.4, 0.1, 100

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from PIL import Image
 
-from vpntk_jax import storage
+from vpntk_jax.disk import storage
 from vpntk_jax.reports.figures import strip
 
 # An underscore inside a word means nothing to Markdown.

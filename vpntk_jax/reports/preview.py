@@ -5,9 +5,9 @@ import json
 import pathlib
 from typing import Any
 
-from vpntk_jax import storage
-from vpntk_jax.data.classes import folder_of_class
-from vpntk_jax.data.overview import Overview
+from vpntk_jax.data.checks.overview import Overview
+from vpntk_jax.data.labels.classes import folder_of_class
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import outputs, runs
 from vpntk_jax.reports.pages import write_page

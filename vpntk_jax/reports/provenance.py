@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from vpntk_jax.backbones.base import BackboneIdentity
-from vpntk_jax.backbones.built_in import terms_of
-from vpntk_jax.generators.loading import default_generator
+from vpntk_jax.models.backbones.base import BackboneIdentity
+from vpntk_jax.models.backbones.built_in import terms_of
+from vpntk_jax.models.generators.loading import default_generator
 
 _UNKNOWN_TERMS = "Supplied by the operator, who must check its terms and its training data."
 _BUILT_IN_TERMS = (

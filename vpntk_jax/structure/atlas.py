@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.layers import Maps
 from vpntk_jax.structure import cosines, denoising, poses
 
 LARGEST_SIDE = 64  # Noise leaves a template no finer detail, so larger images get theirs later.

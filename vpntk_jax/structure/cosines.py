@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 from jaxtyping import Array, Float
 
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.layers import Maps
 
 Coefficients = Float[Array | np.ndarray, "batch coefficient"]
 

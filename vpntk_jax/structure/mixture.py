@@ -45,9 +45,11 @@ def spreads_of(atlas: Atlas, sizes: np.ndarray, noise: float, count: float) -> n
     return atlas.distance * denoising.smoothed(scale * sizes, scale * noise, usual, kinds)
 
 
-def whitener(spreads: np.ndarray, room: float) -> Float[np.ndarray, "varied correlated"]:
+def whitener(spreads: np.ndarray, size_over_noise: float) -> Float[np.ndarray, "varied correlated"]:
     """Picks and scales as many of the strongest values as the noise lets us correlate."""
-    count = int(np.clip(room / _A_CORRELATED_VALUE, 1, max(int(np.count_nonzero(spreads)), 1)))
+    count = int(
+        np.clip(size_over_noise / _A_CORRELATED_VALUE, 1, max(int(np.count_nonzero(spreads)), 1))
+    )
     scales = np.maximum(spreads, 1e-6) ** -_WHITENING
     return np.diag(scales)[:, np.argsort(-spreads)[:count]]
 
@@ -65,10 +67,10 @@ def basis_of(spreads: np.ndarray, whitening: np.ndarray, moment: np.ndarray, noi
     return Basis(whitening @ vectors / length, components, variances, rest)
 
 
-def calmed(basis: Basis, atlas: Atlas, room: float) -> Basis:
+def calmed(basis: Basis, atlas: Atlas, size_over_noise: float) -> Basis:
     """With few images, much of their distance from the template is the template's own error, and
     the components are partly noise. Drawn at full strength, both would hide the anatomy."""
-    trust = np.clip(np.sqrt(room / _SURE), 0.4, 1)
+    trust = np.clip(np.sqrt(size_over_noise / _SURE), 0.4, 1)
     scales = np.where(np.arange(VARIED) < poses.pose_size(atlas.channels), 1, trust)
     return basis._replace(components=basis.components * scales, rest=basis.rest * scales)
 
@@ -79,12 +81,12 @@ def one_cluster(basis: Basis, classes: int) -> Mixture:
     return Mixture(np.ones((classes, 1)), np.zeros((classes, 1, count)), spreads)
 
 
-def first_clusters(basis: Basis, rooms: Float[np.ndarray, "class"]) -> Mixture | None:
+def first_clusters(basis: Basis, counts_over_noise: Float[np.ndarray, "class"]) -> Mixture | None:
     """Near each other, so that the first round splits a class evenly. None if data is too few."""
-    classes, count = len(rooms), len(basis.variances)
-    if count == 0 or rooms.max() < 2 * _A_CLUSTER or classes * count**2 > _MOST_VALUES:
+    classes, count = len(counts_over_noise), len(basis.variances)
+    if count == 0 or counts_over_noise.max() < 2 * _A_CLUSTER or classes * count**2 > _MOST_VALUES:
         return None
-    each = np.clip(rooms // _A_CLUSTER, 1, _MOST_CLUSTERS).astype(int)
+    each = np.clip(counts_over_noise // _A_CLUSTER, 1, _MOST_CLUSTERS).astype(int)
     centres = np.random.default_rng(0).normal(size=(classes, each.max(), count))
     centres *= basis.variances**0.5 * (np.arange(count) < _CLUSTERED_COMPONENTS)
     centres *= 1e-3 / np.linalg.norm(centres, axis=-1, keepdims=True)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.layers import Maps
 from vpntk_jax.structure import cosines, poses
 from vpntk_jax.structure.atlas import Atlas
 from vpntk_jax.structure.mixture import Basis, Mixture

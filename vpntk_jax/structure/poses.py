@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax.layers import Maps, average_pool
+from vpntk_jax.models.layers import Maps, average_pool
 from vpntk_jax.structure.cosines import cosine_basis
 
 Poses = Float[Array, "batch pose"]

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.layers import Maps
 from vpntk_jax.structure import cosines
 
 # Coarser coefficients hold the sky above the ground, which unrelated photographs share too.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from vpntk_jax.embedding.settings import EmbeddingSettings
 from vpntk_jax.errors import InputError
-from vpntk_jax.generators import loading
-from vpntk_jax.generators.base import Generator
-from vpntk_jax.generators.loading import GeneratorSpec
-from vpntk_jax.methods import METHODS
+from vpntk_jax.models.generators import loading
+from vpntk_jax.models.generators.base import Generator
+from vpntk_jax.models.generators.loading import GeneratorSpec
+from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.structure.model import Layout
 from vpntk_jax.structure.shares import SHARED_LAYOUT
 from vpntk_jax.synthesis.both import Both
@@ -91,7 +91,7 @@ def require_suited(choice: Choice, multi_label: bool) -> None:
         raise InputError("feature prompts take one label an image; choose another --site")
 
 
-def open_source(
+def open_generator(
     spec: GeneratorSpec | None, size: int, channels: int, classes: int
 ) -> tuple[Generator | Pool | None, str | None]:
     """With a digest that tells other weights, or other images, apart."""

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax import devices
 from vpntk_jax.embedding.embedder import Embedder, embed_views
 from vpntk_jax.embedding.views import MAX_SHIFT, Views, image_views
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.layers import Maps
+from vpntk_jax.runtime import devices
 from vpntk_jax.synthesis.loss import (
     Recent,
     Target,

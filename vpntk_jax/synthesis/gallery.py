@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from vpntk_jax import storage, tables
-from vpntk_jax.data.classes import folder_of_class
+from vpntk_jax.data.labels.classes import folder_of_class
+from vpntk_jax.disk import storage, tables
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import outputs, sample_table
 from vpntk_jax.files.sample_table import IMAGES_FOLDER, LABELS_FILE, METADATA_FILE, SHARED_FOLDER

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from vpntk_jax import storage
+from vpntk_jax.disk import storage
 
 
 class Parameters(NamedTuple):

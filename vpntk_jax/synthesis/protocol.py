@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 import numpy as np
 from jaxtyping import Float, Int
 
-from vpntk_jax.backbones.loading import reload_backbone
+from vpntk_jax.classifier.labeller import Scorer, scorer_of
+from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.embedding.embedder import Embedder
-from vpntk_jax.embedding.labeller import Scorer, scorer_of
 from vpntk_jax.files.prompts import Fitted
 from vpntk_jax.files.release import Release
-from vpntk_jax.storage import PathLike
+from vpntk_jax.models.backbones.loading import reload_backbone
 from vpntk_jax.synthesis.loss import Target, targets_of
 from vpntk_jax.synthesis.sampling import Sample
 from vpntk_jax.synthesis.scoring import nearest_mean_scorer

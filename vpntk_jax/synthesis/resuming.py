@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vpntk_jax import devices, storage
+from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
-from vpntk_jax.progress import progress
+from vpntk_jax.runtime import devices
+from vpntk_jax.runtime.progress import progress
 from vpntk_jax.synthesis import fitting
 from vpntk_jax.synthesis.parameters import Parameters
 from vpntk_jax.synthesis.protocol import Losses, Task

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from vpntk_jax.classifier.labeller import Scorer
 from vpntk_jax.data.batches import batch_size_for, in_batches
-from vpntk_jax.data.pictures import to_pixels
-from vpntk_jax.embedding.labeller import Scorer
-from vpntk_jax.layers import Maps
+from vpntk_jax.data.formats.pictures import to_pixels
+from vpntk_jax.models.layers import Maps
 from vpntk_jax.synthesis.assignment import assign, per_sample
 from vpntk_jax.synthesis.lighting import relit
 

@@ -8,12 +8,12 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float
 
+from vpntk_jax.classifier.labeller import Scorer
 from vpntk_jax.data.batches import batch_size_for, in_batches
-from vpntk_jax.data.pictures import to_signed
+from vpntk_jax.data.formats.pictures import to_signed
 from vpntk_jax.embedding.embedder import Embedder, embed
-from vpntk_jax.embedding.labeller import Scorer
 from vpntk_jax.embedding.views import is_texture
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.layers import Maps
 from vpntk_jax.privacy.clipping import Factors, bounded
 from vpntk_jax.synthesis.loss import Target
 

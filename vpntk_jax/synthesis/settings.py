@@ -15,8 +15,8 @@ from vpntk_jax.errors import (
     require_positive,
     require_seed,
 )
-from vpntk_jax.methods import METHODS, POOLED_VIEW
-from vpntk_jax.quality import QUALITIES, Effort
+from vpntk_jax.presets.methods import METHODS, POOLED_VIEW
+from vpntk_jax.presets.quality import QUALITIES, Effort
 from vpntk_jax.synthesis.loss import LOSSES
 
 SITES = ("layers", "latent", "pixel", "feature")

@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vpntk_jax.backbones.base import Backbone
-from vpntk_jax.backbones.loading import blank_backbone
 from vpntk_jax.data.batches import batch_size_for
-from vpntk_jax.generators.base import zero_prompts
-from vpntk_jax.generators.loading import default_generator, load_generator
-from vpntk_jax.layers import Maps
-from vpntk_jax.quality import QUALITIES
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.backbones.loading import blank_backbone
+from vpntk_jax.models.generators.base import zero_prompts
+from vpntk_jax.models.generators.loading import default_generator, load_generator
+from vpntk_jax.models.layers import Maps
+from vpntk_jax.presets.quality import QUALITIES
 from vpntk_jax.structure.atlas import LARGEST_SIDE
 from vpntk_jax.synthesis.refiner import network
 

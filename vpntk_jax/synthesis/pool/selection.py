@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
+from vpntk_jax.classifier.labeller import Scorer
 from vpntk_jax.data.batches import all_pixels, batch_size_for, in_batches
-from vpntk_jax.data.pictures import to_signed
-from vpntk_jax.data.sources import open_images
+from vpntk_jax.data.formats.pictures import to_signed
+from vpntk_jax.data.sources.opening import open_images
 from vpntk_jax.embedding.embedder import Embedder
-from vpntk_jax.embedding.labeller import Scorer
 from vpntk_jax.errors import InputError
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.layers import Maps
 from vpntk_jax.privacy.clipping import Factors
 from vpntk_jax.synthesis.assignment import assign, quotas
 from vpntk_jax.synthesis.loss import Target

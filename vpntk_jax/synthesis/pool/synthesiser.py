@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from vpntk_jax import storage
+from vpntk_jax.disk import storage
 from vpntk_jax.synthesis.assignment import per_sample
 from vpntk_jax.synthesis.pool.selection import Selection, draw, select
 from vpntk_jax.synthesis.protocol import Losses, Order, Task

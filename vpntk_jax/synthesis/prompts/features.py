@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax.backbones.base import Backbone
-from vpntk_jax.backbones.loading import reload_backbone
 from vpntk_jax.embedding.views import Views, pooled_features
-from vpntk_jax.methods import POOLED_VIEW
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.backbones.loading import reload_backbone
+from vpntk_jax.presets.methods import POOLED_VIEW
 from vpntk_jax.synthesis.fitting import Look
 from vpntk_jax.synthesis.parameters import Parameters
 from vpntk_jax.synthesis.prompts.images import Prompted, drawer_of, first_prompts

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import jax.numpy as jnp
 
-from vpntk_jax.generators.base import Generator
+from vpntk_jax.models.generators.base import Generator
 from vpntk_jax.synthesis.parameters import Parameters, parameters_in
 from vpntk_jax.synthesis.prompts.mapping import starting_prompts
 from vpntk_jax.synthesis.prompts.model import PromptedGenerator, draw_images

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from vpntk_jax.classifier.labeller import Scorer
 from vpntk_jax.data.batches import batch_size_for, in_batches
-from vpntk_jax.data.pictures import to_pixels
-from vpntk_jax.embedding.labeller import Scorer
-from vpntk_jax.generators.base import Generator, with_channels, zero_prompts
+from vpntk_jax.data.formats.pictures import to_pixels
+from vpntk_jax.models.generators.base import Generator, with_channels, zero_prompts
 from vpntk_jax.synthesis.assignment import assign
 from vpntk_jax.synthesis.parameters import Parameters
 from vpntk_jax.synthesis.prompts.model import MIX_SCALE, NOISE_SCALE

@@ -5,10 +5,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax import devices
 from vpntk_jax.embedding.views import Views
-from vpntk_jax.generators.base import Generator, with_channels
-from vpntk_jax.layers import Maps
+from vpntk_jax.models.generators.base import Generator, with_channels
+from vpntk_jax.models.layers import Maps
+from vpntk_jax.runtime import devices
 from vpntk_jax.synthesis.fitting import Look
 from vpntk_jax.synthesis.parameters import Parameters
 

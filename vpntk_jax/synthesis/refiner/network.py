@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from vpntk_jax.layers import Maps, average_pool, convolve, double_bilinear, leaky
+from vpntk_jax.models.layers import Maps, average_pool, convolve, double_bilinear, leaky
 from vpntk_jax.structure.poses import Places, warped
 
 LATENT = 32

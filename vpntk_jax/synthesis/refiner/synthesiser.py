@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax import devices, storage
+from vpntk_jax.disk import storage
 from vpntk_jax.embedding.views import Views
-from vpntk_jax.layers import Maps, average_pool
+from vpntk_jax.models.layers import Maps, average_pool
+from vpntk_jax.runtime import devices
 from vpntk_jax.structure.model import Structure, draw_layouts
 from vpntk_jax.synthesis.fitting import Look
 from vpntk_jax.synthesis.parameters import Parameters, parameters_in

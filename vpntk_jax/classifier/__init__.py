@@ -1,0 +1,1 @@
+"""NoisyGD as pure maps: features, a linear head, its steps and its calibration."""

@@ -1,0 +1,1 @@
+"""The library: in memory, and without paths. The commands are its clients."""

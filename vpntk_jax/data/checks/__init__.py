@@ -1,0 +1,1 @@
+"""What is checked before a spend, which cannot be undone."""

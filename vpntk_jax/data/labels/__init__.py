@@ -1,0 +1,1 @@
+"""Tables, classes and persons."""

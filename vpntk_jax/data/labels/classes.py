@@ -1,0 +1,266 @@
+"""Class names: the public list, the match from labels to it, and names that are safe as folders."""
+
+import dataclasses
+import re
+import unicodedata
+import urllib.parse
+from collections.abc import Iterable, Sequence
+from typing import Literal, Protocol
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from vpntk_jax.data.base import Label, Reading
+from vpntk_jax.data.checks.concerns import Concern
+from vpntk_jax.data.sources.splits import look_like_splits
+from vpntk_jax.errors import InputError, listed
+
+MAX_CLASSES = 1000
+UNLABELLED = "unlabelled"  # The one class of images that have no labels.
+
+_MAX_FOLDER_BYTES = 255
+_NO_FINDING = ("no finding", "no findings", "no_finding")
+# Control characters, broken text, line breaks, and overrides of the text's direction.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e]")
+# What some file system forbids or hides, and a % that would read as an escape.
+_UNSAFE = re.compile(
+    r'[\x00-\x1f\x7f/\\:*?"<>|]|^[.@]|[. ]$|%(?=[0-9a-f]{2})'
+    r"|^(?=(?:con|prn|aux|nul|com\d|lpt\d|__macosx|thumbs\.db|desktop\.ini)(?:\.|$)).",
+    re.IGNORECASE,
+)
+
+
+class Labelled(Protocol):
+    @property
+    def labels(self) -> Sequence[Label]: ...
+    @property
+    def classes(self) -> Sequence[str] | None: ...
+    @property
+    def reading(self) -> Reading: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Classes:
+    names: tuple[str, ...]
+    source: Literal["given", "data"]
+    multi_label: bool = False
+
+    @property
+    def unlabelled(self) -> bool:
+        return self.names == (UNLABELLED,)
+
+    def indices(self, labels: Sequence[Label]) -> Int[np.ndarray, "example *class"]:
+        """Each label's place in the list, however it is spelled, or −1 if it is not there.
+
+        With several labels an image, a multi-hot row, which is all −1 where they are unknown.
+        """
+        if self.unlabelled:
+            return np.zeros(len(labels), np.int32)
+        place = self.places(distinct(labels))
+        if not self.multi_label:
+            if any(isinstance(label, tuple) for label in labels):
+                raise InputError("these classes are one to an image; leave out --multi_label")
+            return np.array([place.get(label, -1) for label in labels], np.int32)  # type: ignore[arg-type]
+        hot = np.zeros((len(labels), len(self.names) + 1), np.int32)  # The last is for −1.
+        for row, label in enumerate(labels):
+            if label is None:
+                hot[row] = -1
+            else:
+                hot[row, [place[finding] for finding in _parts(label)]] = 1
+        return np.ascontiguousarray(hot[:, :-1])
+
+    def places(self, found: Iterable[str | int]) -> dict[str | int, int]:
+        exact = {matching_key(name): index for index, name in enumerate(self.names)}
+        loose = {loose_key(name): index for index, name in enumerate(self.names)}
+        numbered = all(map(str.isdigit, self.names))
+
+        def place(label: str | int) -> int:
+            if isinstance(label, int) and not numbered:  # The names are those of the columns.
+                return label if label < len(self.names) else -1
+            return exact.get(matching_key(str(label)), loose.get(loose_key(str(label)), -1))
+
+        return {label: place(label) for label in found}
+
+
+def present(labels: Int[np.ndarray, "example *class"]) -> Bool[np.ndarray, "example"]:
+    """Which examples count, with one label each or several."""
+    return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
+
+
+def classes_of(
+    source: Labelled, given: Sequence[str] | Classes | None = None, unlabelled: bool = False
+) -> Classes:
+    """The `given` list, or the format's, or the data's. `unlabelled` allows data without labels."""
+    bare = set(source.labels) == {None} and not _asks_for_labels(source.reading)
+    if bare and unlabelled and given is None:
+        return Classes((UNLABELLED,), "given")
+    if isinstance(given, Classes):
+        classes = given
+    else:
+        wanted = source.classes if given is None else given
+        classes = choose_classes(source.labels, wanted, source.reading.get("ignore_checks", False))
+    by_position = any(isinstance(part, int) for part in distinct(source.labels))
+    named = not all(map(str.isdigit, classes.names))
+    if by_position and named and len(classes.names) != len(source.classes or ()):
+        raise InputError(
+            f"the labels have {len(source.classes or ())} columns and there are "
+            f"{len(classes.names)} classes; name each column, in order"
+        )
+    return classes
+
+
+def choose_classes(
+    labels: Sequence[Label], given: Sequence[str] | None = None, allow_splits: bool = False
+) -> Classes:
+    """The `given` list, or else the data's own labels, sorted."""
+    multi_label, parts = any(isinstance(label, tuple) for label in labels), distinct(labels)
+    found = sorted({text for part in parts if (text := str(part).strip())})
+    if not found:
+        raise InputError(
+            "the data has no labels: use one folder a class, --labels, --label_pattern, "
+            "--label_column for a DICOM tag, or a 'labels' array"
+        )
+    wanted = split_names(given)
+    if (concern := splits_concern(found, wanted)) and not allow_splits:
+        raise InputError(str(concern))
+    if given is None:
+        if all(isinstance(part, int) for part in parts):
+            found = [str(column) for column in range(max(map(int, parts)) + 1)]
+        found = [name for name in found if not (multi_label and is_no_finding(name))]
+        _require_one_spelling(found)
+        return Classes(_checked(found), "data", multi_label)
+    classes = Classes(_checked(wanted), "given", multi_label)
+    if max(classes.places(parts).values()) < 0:
+        hint = "; if they are lists, see --label_separator" * are_lists(found)
+        raise InputError(f"no label in the data ({listed(found)}) is among the classes given{hint}")
+    return classes
+
+
+def splits_concern(found: Sequence[str], given: Sequence[str]) -> Concern | None:
+    named = set(map(matching_key, given))
+    if named.isdisjoint(map(matching_key, found)) and look_like_splits(found):
+        text = f"{listed(found)} look like splits, not classes; choose one with --split"
+        return Concern(text, "grave")
+    return None
+
+
+def are_lists(found: Sequence[str]) -> bool:
+    """Whether labels seem to hold several findings each. A comma alone may be part of a name."""
+    parts = [
+        part.strip()
+        for label in found
+        for part in re.split(r"[;,+&]|(?<=\d) (?=\d)", label)
+        if part.strip() != label
+    ]
+    return any("|" in label or label[0] == "[" for label in found) or not set(parts).isdisjoint(
+        found
+    )
+
+
+def distinct(labels: Sequence[Label]) -> set[str | int]:
+    return {part for label in set(labels) if label is not None for part in _parts(label)}
+
+
+def split_names(names: Sequence[str] | None) -> list[str]:
+    """A list as it is typed: with commas, or as any values."""
+    names = names.split(",") if isinstance(names, str) else () if names is None else names
+    return [name.strip() for name in map(label_name, names) if name and name.strip()]
+
+
+def is_no_finding(name: str) -> bool:
+    return loose_key(name) in _NO_FINDING
+
+
+def label_names(labels: np.ndarray | None, count: int) -> list[str | None]:
+    """An array's labels as text, so that 7, 7.0 and "7" are one class."""
+    if labels is None:
+        return [None] * count
+    labels = np.asarray(labels)
+    if labels.shape not in ((count,), (count, 1)):
+        raise InputError(f"labels must be one for each of {count} rows, not shape {labels.shape}")
+    return [label_name(label) for label in labels.ravel().tolist()]
+
+
+def folder_of_class(name: str) -> str:
+    """A folder name that stays in its parent on every system, and that reads back as `name`.
+
+    >>> folder_of_class("../x")
+    '%2E.%2Fx'
+    """
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def class_of_folder(folder: str) -> str:
+    name = urllib.parse.unquote(folder)
+    return name if folder_of_class(name) == folder else folder
+
+
+def label_name(label: object) -> str | None:
+    if isinstance(label, bytes):
+        return label.decode(errors="backslashreplace")
+    if isinstance(label, float):
+        return None if np.isnan(label) else str(label).removesuffix(".0")
+    return None if label is None else str(label)
+
+
+def matching_key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def loose_key(name: str) -> str:
+    """Also sees through a spreadsheet's "1.0", a full stop, wide letters and kinds of space."""
+    plain = " ".join(unicodedata.normalize("NFKC", matching_key(name)).split())
+    return re.sub(r"^([+-]?\d+)(\.0+|,0)$", r"\1", re.sub(r"(?<=\w)\.$", "", plain))
+
+
+def identifier_key(name: str) -> str:
+    """Also sees through what a spreadsheet does to a long number.
+
+    >>> {identifier_key(name) for name in ("0012345", "12,345", "12345.0")}
+    {'12345'}
+    """
+    key = loose_key(name)
+    key = re.sub(r"\D", "", key) if re.fullmatch(r"\d{1,3}([,. ]\d{3})+", key) else key
+    return re.sub(r"^0+(?=\d+$)", "", key)
+
+
+def _parts(label: str | tuple[str | int, ...]) -> tuple[str | int, ...]:
+    return label if isinstance(label, tuple) else (label,)
+
+
+def _asks_for_labels(reading: Reading) -> bool:
+    flags = ("labels", "label_column", "label_columns", "label_pattern", "label_key")
+    return not reading.get("unlabelled") and any(map(reading.get, flags))
+
+
+def _require_one_spelling(found: Sequence[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in found:
+        other = seen.setdefault(loose_key(name), name)
+        if matching_key(other) != matching_key(name):
+            raise InputError(
+                f"labels {other!r} and {name!r} are the same number or words, written in two ways; "
+                "write them alike, or merge them by listing one of them in --classes"
+            )
+
+
+def _checked(names: Sequence[str]) -> tuple[str, ...]:
+    if len(names) < 2:
+        raise InputError(
+            f"at least two classes are needed, and there is only: {listed(names)}; synthesis "
+            "also takes --unlabelled"
+        )
+    if len(names) > MAX_CLASSES:
+        hint = "; if the labels are lists, see --label_separator" * are_lists(names)
+        raise InputError(f"{len(names):,} classes pass the limit of {MAX_CLASSES:,}{hint}")
+    seen: dict[str, str] = {}
+    for name in names:
+        if matching_key(name) in seen:
+            raise InputError(
+                f"classes {seen[matching_key(name)]!r} and {name!r} differ at most in letter case; "
+                "rename one, or merge them by listing one of them in --classes"
+            )
+        if _UNPRINTABLE.search(name) or len(folder_of_class(name).encode()) > _MAX_FOLDER_BYTES:
+            raise InputError(f"class name {name[:40]!r} is too long, or is not printable text")
+        seen[matching_key(name)] = name
+    return tuple(names)

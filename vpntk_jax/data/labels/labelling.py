@@ -1,0 +1,220 @@
+"""From the columns of any table to labels and persons."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vpntk_jax.data.base import Label, Reading
+from vpntk_jax.data.labels.classes import (
+    label_name,
+    label_names,
+    loose_key,
+    matching_key,
+    split_names,
+)
+from vpntk_jax.data.reading import is_multi_label
+from vpntk_jax.errors import InputError, listed, require_choice
+
+SEPARATOR = "|"
+
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "nan": "0", "": "0"}
+_UNCERTAIN = {"absent": 0, "present": 1, "skip": -1}
+
+
+class Column(NamedTuple):
+    flag: str  # That names it.
+    headings: tuple[str, ...]
+    rarer: tuple[str, ...] = ()  # Headings that count if none of the others is there.
+
+    def places(self, header: Sequence[str]) -> list[int]:
+        keys = list(map(heading_key, header))
+        for headings in (self.headings, self.rarer):
+            wanted = set(map(heading_key, headings))
+            if found := [place for place, key in enumerate(keys) if key in wanted]:
+                return found
+        return []
+
+    def place(self, header: Sequence[str], where: object) -> int:
+        found = self.places(header)
+        if not found:
+            raise InputError(
+                f"{where} has no column named {' or '.join(self.headings[:3])}; its header seems "
+                f"to be {listed([cell for cell in header if cell], 20)}; name the column with "
+                f"--{self.flag}"
+                + ", or one for each class with --label_columns"
+                * (self == USUAL_LABEL)
+            )
+        if len(found) > 1:
+            raise InputError(
+                f"{where} has several columns that could be the {self.flag} "
+                f"({listed([header[place] for place in found])}); name one with --{self.flag}"
+            )
+        return found[0]
+
+
+Cells = Mapping[Column, Sequence[str]]
+
+USUAL_LABEL = Column(
+    "label_column",
+    ("label", "class", "category", "labels"),
+    ("finding labels", "findings", "fine_label"),
+)
+
+
+def wanted_columns(reading: Reading, person_column: str | None) -> list[Column]:
+    """Those of the labels, and then that of the persons."""
+    one, several = reading.get("label_column"), split_names(reading.get("label_columns"))
+    if several and (one or reading.get("label_separator")):
+        raise InputError("--label_columns goes with neither --label_column nor --label_separator")
+    if reading.get("uncertain") and not several:
+        raise InputError("--uncertain applies only to --label_columns")
+    columns = [Column("label_columns", (name,)) for name in several]
+    columns = columns or [Column("label_column", (one,)) if one else USUAL_LABEL]
+    if reading.get("unlabelled") or reading.get("label_pattern"):
+        if one or several:
+            raise InputError("a label column goes with neither --label_pattern nor --unlabelled")
+        columns = []
+    return columns + ([Column("person_column", (person_column,))] if person_column else [])
+
+
+def from_cells(cells: Cells, names: Sequence[str], reading: Reading) -> dict[str, Any]:
+    """The `labels`, `classes` and `persons` of a source whose rows have these `names`."""
+    by_flag = {column.flag: values for column, values in cells.items()}
+    fields: dict[str, Any] = {"persons": by_flag.get("person_column")}
+    if marks := {c.headings[0]: v for c, v in cells.items() if c.flag == "label_columns"}:
+        return fields | {"labels": _from_marks(marks, names, reading), "classes": list(marks)}
+    if pattern := reading.get("label_pattern"):
+        return fields | {"labels": from_text(matches(names, pattern, "label_pattern"), reading)}
+    if "label_column" not in by_flag and is_multi_label(reading):
+        raise InputError("--multi_label needs a table with --label_columns or --label_separator")
+    return fields | {"labels": from_text(by_flag.get("label_column", [None] * len(names)), reading)}
+
+
+def from_text(cells: Sequence[str | None], reading: Reading) -> list[Label]:
+    """One label a cell, or a list of findings. Of spellings that differ in case, the lower wins."""
+    separator = (reading.get("label_separator") or SEPARATOR) if is_multi_label(reading) else None
+    parts = {
+        cell: [part.strip() for part in (cell.split(separator) if separator else [cell])]
+        for cell in set(cells)
+        if cell is not None
+    }
+    typed = {unicodedata.normalize("NFC", part) for own in parts.values() for part in own}
+    spelling = {matching_key(part): part for part in sorted(typed)}
+    labels: dict[str | None, Label] = {None: None}
+    for cell, own in parts.items():
+        found = tuple(sorted({spelling[matching_key(part)] for part in own if part}))
+        labels[cell] = found if separator else next(iter(found), None)
+    return [labels[cell] for cell in cells]
+
+
+def from_array(
+    labels: np.ndarray | None, count: int, reading: Reading, names: np.ndarray | None = None
+) -> dict[str, Any]:
+    """The `labels` and `classes` of an array: one label a row, or multi-hot with `names`."""
+    if labels is not None:
+        try:
+            labels = np.asarray(labels)
+        except ValueError as error:
+            raise InputError("several labels an image must be a multi-hot array") from error
+    wide = labels is not None and labels.ndim == 2 and len(labels) == count and labels.shape[1] > 1
+    if labels is None or not wide:
+        if reading.get("uncertain"):
+            raise InputError("--uncertain applies only to multi-hot labels")
+        if not is_multi_label(reading):
+            return {"labels": label_names(labels, count)}
+        if labels is None or labels.dtype.kind not in "OSU":
+            raise InputError("--multi_label needs labels of shape (examples, classes), of 0 and 1")
+        return {"labels": from_text(label_names(labels, count), reading)}
+    if not is_multi_label(reading):
+        raise InputError(
+            f"labels must be one for each of {count} rows, not shape {labels.shape}; for a "
+            "multi-hot array pass --multi_label"
+        )
+    if labels.dtype.kind not in "buif" or not np.isin(np.nan_to_num(labels), (-1, 0, 1)).all():
+        raise InputError("multi-hot labels must be 1, 0, −1 (uncertain) or NaN")
+    width = labels.shape[1]
+    if names is not None:  # They are in the file, so they are not known to be public.
+        return {"labels": _findings(np.nan_to_num(labels), label_names(names, width), reading)}
+    findings = _findings(np.nan_to_num(labels), range(width), reading)
+    return {"labels": findings, "classes": [str(column) for column in range(width)]}
+
+
+def matches(names: Sequence[str], pattern: str, flag: str) -> list[str | None]:
+    """The first group, or the whole match: in the file's name, or its path if `pattern` has a /."""
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"{flag} is no regular expression: {error}") from error
+    found = [compiled.search(n if "/" in pattern else n.rpartition("/")[2]) for n in names]
+    if flag == "label_pattern" and not any(found):
+        raise InputError(f"{flag} matches none of the files' names: {listed(names, 3)}")
+    return [match and match[min(compiled.groups, 1)] for match in found]
+
+
+def as_text(value: object, reading: Reading) -> str:
+    """A cell of a typed table, where a list holds several labels."""
+    if isinstance(value, list):
+        separator = reading.get("label_separator") or SEPARATOR
+        return separator.join(as_text(part, reading) for part in value)
+    return (label_name(value) or "").strip()
+
+
+def named(value: Any, names: Sequence[str] | None) -> Any:
+    """The value of a `ClassLabel`, or a list of them, by name. −1 stands for no label."""
+    if isinstance(value, list):
+        return [named(part, names) for part in value]
+    if names and isinstance(value, int):
+        return names[value] if 0 <= value < len(names) else None
+    return value
+
+
+def heading_key(cell: str) -> str:
+    return re.sub(r"[\s_-]", "", cell).casefold()
+
+
+def without_absent_label(columns: Sequence[Column], header: Collection[str]) -> list[Column]:
+    """For a table that nobody asked for labels: it may have none."""
+    return [c for c in columns if c != USUAL_LABEL or c.places(list(header))]
+
+
+def _from_marks(
+    marks: Mapping[str, Sequence[str]], names: Sequence[str], reading: Reading
+) -> list[Label]:
+    table = np.zeros((len(names), len(marks)), np.int8)
+    for place, (heading, cells) in enumerate(marks.items()):
+        meaning = {cell: _mark(cell) for cell in set(cells)}
+        if None in meaning.values():
+            row = next(row for row, cell in enumerate(cells) if meaning[cell] is None)
+            raise InputError(
+                f"the column {heading} holds {cells[row]!r} for {names[row]}; --label_columns "
+                "takes 1, 0, −1 and blank"
+            )
+        table[:, place] = np.array([meaning[cell] for cell in cells])
+    findings = _findings(table, list(marks), reading)
+    if is_multi_label(reading):
+        return list(findings)
+    if several := [name for name, own in zip(names, findings, strict=True) if len(own or ()) > 1]:
+        raise InputError(
+            f"several of --label_columns are 1 for {listed(several)}; pass --multi_label"
+        )
+    return [own[0] if own else None for own in findings]
+
+
+def _mark(cell: str) -> int | None:
+    text = loose_key(cell.replace("−", "-"))
+    try:
+        return {1.0: 1, 0.0: 0, -1.0: -1}[float(_WORDS.get(text, text))]
+    except (KeyError, ValueError):
+        return None
+
+
+def _findings(marks: np.ndarray, names: Sequence[Any], reading: Reading) -> list[Any]:
+    require_choice("uncertain", rule := (reading.get("uncertain") or "absent").lower(), _UNCERTAIN)
+    rows = np.where(marks == -1, _UNCERTAIN[rule], marks.astype(np.int8)).tolist()
+    return [
+        None if -1 in row else tuple(name for name, mark in zip(names, row, strict=True) if mark)
+        for row in rows
+    ]

@@ -1,0 +1,1 @@
+"""Containers of examples: folders, archives, arrays and prepared data sets."""

@@ -1,0 +1,90 @@
+"""zip and tar archives, read in place. Nothing is ever unpacked to disk."""
+
+import io
+import lzma
+import pathlib
+import tarfile
+import threading
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable
+from typing import IO, Any
+
+from vpntk_jax.data.sources.trees import Tree, is_clutter
+from vpntk_jax.errors import InputError
+
+SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+MAX_MEMBERS = 2_000_000
+MAX_MEMBER_BYTES = 2**30
+# An archive that unpacks to more than a member's limit may not be this many times smaller.
+MAX_RATIO = 200
+
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
+
+
+def archive_tree(path: pathlib.Path) -> Tree:
+    try:
+        archive, members, read = _zip(path) if path.suffix.lower() == ".zip" else _tar(path)
+    except _DAMAGE as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{path} is damaged, or is not an archive: {cause}") from error
+    lock = threading.Lock()
+
+    def get(name: str) -> IO[bytes]:
+        try:
+            with lock:
+                return io.BytesIO(read(members[name]))
+        except (*_DAMAGE, KeyError, RuntimeError) as error:
+            raise OSError(f"cannot unpack {name} from {path}: {error}") from error
+
+    weakref.finalize(get, archive.close)
+    # A compressed tar can only be read forwards.
+    return Tree(path, get, sorted(members) if path.suffix.lower() == ".zip" else list(members))
+
+
+def unwrapped(tree: Tree, stop_at: Callable[[Tree], bool]) -> Tree:
+    """An archive of a folder stands for that folder."""
+    while len(tree.folders) == 1 and not stop_at(tree):
+        tree = tree.below(tree.folders[0])
+    return tree
+
+
+def _zip(path: pathlib.Path) -> tuple[Any, dict[str, Any], Callable[[Any], bytes]]:
+    archive = zipfile.ZipFile(path)
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise InputError(f"{path} is encrypted; unpack it first")
+    members = ((m.filename, m.file_size, m) for m in archive.infolist() if not m.is_dir())
+    return archive, _within_limits(path, members), archive.read
+
+
+def _tar(path: pathlib.Path) -> tuple[Any, dict[str, Any], Callable[[Any], bytes]]:
+    archive: Any = tarfile.open(path)  # noqa: SIM115
+    members = ((m.name, m.size, m) for m in archive if m.isfile() or m.islnk() or m.issym())
+
+    def read(member: tarfile.TarInfo) -> bytes:
+        if (file := archive.extractfile(member)) is None:
+            raise OSError("it is a link to a folder")
+        return file.read()
+
+    return archive, _within_limits(path, members), read
+
+
+def _within_limits(path: pathlib.Path, members: Iterable[tuple[str, int, Any]]) -> dict[str, Any]:
+    """By the sizes that the archive declares, before any member is unpacked."""
+    by_name, total = {}, 0
+    most = max(MAX_RATIO * path.stat().st_size, MAX_MEMBER_BYTES)
+    for count, (typed, size, member) in enumerate(members, start=1):
+        total += size
+        if count > MAX_MEMBERS:
+            raise InputError(f"{path} passes the limit of {MAX_MEMBERS:,} files")
+        if size > MAX_MEMBER_BYTES:
+            raise InputError(f"{typed} in {path} passes the limit of {MAX_MEMBER_BYTES:,} bytes")
+        if total > most:
+            raise InputError(f"{path} passes the limit of unpacking to {MAX_RATIO} times its size")
+        parts = [part for part in typed.replace("\\", "/").split("/") if part not in ("", ".")]
+        if ".." in parts:
+            raise InputError(f"{typed} in {path} lies outside the archive's own folder")
+        if parts and not any(map(is_clutter, parts)):
+            by_name["/".join(parts)] = member  # As in unpacking, the last of a name wins.
+    return by_name

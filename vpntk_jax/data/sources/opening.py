@@ -1,0 +1,113 @@
+"""Opens whatever a user names as data."""
+
+import os
+import pathlib
+from typing import Unpack
+
+import numpy as np
+
+from vpntk_jax.data.base import ImageSource, Reading
+from vpntk_jax.data.formats import pictures
+from vpntk_jax.data.reading import COLUMN_OPTIONS, PIXEL_OPTIONS, allow_only, for_any_source
+from vpntk_jax.data.sources import archives, arrays, celeba, folders, image_files, tfds
+from vpntk_jax.data.sources.splits import split_kind
+from vpntk_jax.data.sources.trees import Tree, folder_tree
+from vpntk_jax.errors import InputError
+
+__all__ = ["Data", "allow_only", "for_any_source", "open_images"]
+
+Data = str | os.PathLike[str] | tuple[np.ndarray, np.ndarray | None]
+
+_DIGITS = {"digits": False, "digits:train": False, "digits:test": True}
+_TFDS = "tfds:"
+_LISTS = ("multi_label", "label_separator", "uncertain")
+_NAMED_FILES = ("split", "file_column", "label_pattern", *COLUMN_OPTIONS)
+
+
+def open_images(
+    data: Data,
+    person_column: str | None = None,
+    usual_split: str = "train",
+    **reading: Unpack[Reading],
+) -> ImageSource:
+    """Opens a folder, an archive, a file, an (images, labels) pair, "tfds:NAME" or the digits.
+
+    `usual_split` is taken from TFDS, parquet, MedMNIST and CelebA if `reading` names none.
+    """
+
+    def allow(kind: str, *names: str) -> None:
+        allow_only(reading, kind, "unlabelled", *PIXEL_OPTIONS, *names)
+
+    if isinstance(data, tuple | list) and len(data) == 2:
+        allow("arrays", *_LISTS)
+        return arrays.from_arrays(*data, reading)
+    if not isinstance(data, str | os.PathLike):
+        raise InputError("data must be a folder, a file or an (images, labels) pair")
+    path = pathlib.Path(data)
+    if isinstance(data, str) and data.startswith(_TFDS):
+        allow("TFDS", "split", "label_key", "label_columns", "tfds_dir", *_LISTS)
+        return tfds.from_tfds(data.removeprefix(_TFDS), person_column, usual_split, reading)
+    if isinstance(data, str) and data in _DIGITS:
+        allow("the digits")
+        if path.exists():
+            raise InputError(
+                f"{data} is both built in and a path here; write ./{data} for the path"
+            )
+        return _digits(_DIGITS[data], reading)
+    if not os.fspath(data) or not path.exists():
+        raise InputError(f"no such folder or file: {os.fspath(data)!r}")
+    if path.is_file() and path.suffix.lower() == ".npz":
+        allow("an .npz file", "label_key", "split", *_LISTS)
+        return arrays.from_npz(path, person_column, usual_split, reading)
+    tree = _tree(path, reading)
+    if not reading.get("labels") and celeba.is_celeba(tree):
+        allow("CelebA", "task", "split", "multi_label", "label_column", "label_columns")
+        return celeba.from_celeba(tree, person_column, usual_split, reading)
+    if not reading.get("labels") and (shards := _shards(path, tree, reading)):
+        from vpntk_jax.data.sources import parquet  # pyarrow is slow to import.
+
+        allow("parquet", *_NAMED_FILES)
+        return parquet.from_parquet(path, shards, person_column, usual_split, reading)
+    allow("a label table" if reading.get("labels") else "a folder", "labels", *_NAMED_FILES)
+    return folders.from_tree(tree, person_column, reading)
+
+
+def _tree(path: pathlib.Path, reading: Reading) -> Tree:
+    if path.is_dir():
+        return folder_tree(path)
+    if not path.name.lower().endswith(archives.SUFFIXES):
+        return folder_tree(path.parent, [path.name])
+    split, table = reading.get("split"), os.fspath(reading.get("labels") or "")
+
+    def is_top(tree: Tree) -> bool:
+        (folder,) = tree.folders
+        files = [name for name in tree.children if name != folder]
+        is_split = split and (folder.lower() == split.lower() or split_kind(folder) == split)
+        has_own = any(_is_image(name) or name.startswith("metadata.") for name in files)
+        return bool(is_split or has_own or table in files or celeba.is_celeba(tree))
+
+    return archives.unwrapped(archives.archive_tree(path), is_top)
+
+
+def _shards(path: pathlib.Path, tree: Tree, reading: Reading) -> list[pathlib.Path]:
+    """The parquet files, unless they are mere company to images. A data card may have a few."""
+    if not path.is_dir():
+        return [path] if path.suffix.lower() == ".parquet" else []
+    if (split := reading.get("split")) and split in tree.folders:
+        tree = tree.below(split)  # Other splits need not be walked.
+    shards = [tree.path / name for name in tree.names if name.lower().endswith(".parquet")]
+    return shards if shards and sum(map(_is_image, tree.names)) < 10 else []
+
+
+def _is_image(name: str) -> bool:
+    suffix = image_files.suffix_of(name)
+    return suffix in pictures.suffixes() or suffix in image_files.SCANS
+
+
+def _digits(held_out: bool, reading: Reading) -> ImageSource:
+    """scikit-learn's 1,797 digits (Alpaydin and Kaynak, UCI); every fifth is held out."""
+    import sklearn.datasets  # Slow to import, and only the demo needs it.
+
+    digits = sklearn.datasets.load_digits()
+    chosen = (np.arange(len(digits.target)) % 5 == 0) == held_out
+    return arrays.from_arrays(digits.images[chosen], digits.target[chosen], reading, (0, 16))

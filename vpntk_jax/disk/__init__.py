@@ -1,0 +1,1 @@
+"""Atomic writes, and the containers that our files are stored in."""

@@ -1,0 +1,1 @@
+"""Frozen public models, and the layers that they are made of."""

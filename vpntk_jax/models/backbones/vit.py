@@ -1,0 +1,210 @@
+"""ViT (arXiv 2010.11929) and DINOv2 (arXiv 2304.07193), from transformers' checkpoints."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from vpntk_jax.models.backbones.base import Scaling, quarters
+from vpntk_jax.models.backbones.checkpoint import Checkpoint
+from vpntk_jax.models.layers import Maps, dense
+
+Tokens = Float[Array, "batch token channel"]
+
+# By their names in a config.
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": lambda values: values * (1 + jax.lax.erf(values / 2**0.5)) / 2,
+    "gelu_new": jax.nn.gelu,
+    "gelu_pytorch_tanh": jax.nn.gelu,
+    "quick_gelu": lambda values: values * jax.nn.sigmoid(1.702 * values),
+    "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
+}
+
+
+class Layout(NamedTuple):
+    """What a checkpoint calls things."""
+
+    prefix: str
+    norms: tuple[str, str]
+    mlp: tuple[str, str]
+    layer_scale: bool
+
+
+VIT = Layout(
+    "vit.", ("layernorm_before", "layernorm_after"), ("intermediate.dense", "output.dense"), False
+)
+DINOV2 = Layout("dinov2.", ("norm1", "norm2"), ("mlp.fc1", "mlp.fc2"), True)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Architecture:
+    layout: Layout
+    depth: int
+    width: int
+    heads: int
+    hidden: int
+    patch: int
+    trained_grid: int
+    norm_epsilon: float
+    scaling: Scaling
+    activation: str = "gelu"
+    gated: bool = False  # SwiGLU, as in DINOv2-giant.
+    attention_bias: bool = True
+    usual_size: int = 224
+
+    @property
+    def size_step(self) -> int:
+        return self.patch
+
+    def build(self, checkpoint: Checkpoint, input_size: int) -> "VisionTransformer":
+        return VisionTransformer(checkpoint, input_size, self)
+
+
+class _Dense(nnx.Module):
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        name: str,
+        inputs: int,
+        outputs: int,
+        gain: np.ndarray | float = 1.0,
+        biased: bool = True,
+    ):
+        kernel = checkpoint.take(f"{name}.weight", outputs, inputs).T
+        bias = checkpoint.take(f"{name}.bias", outputs) if biased else np.zeros(outputs, np.float32)
+        self.kernel = nnx.Param(jnp.asarray(kernel * gain))
+        self.bias = nnx.Param(jnp.asarray(bias * gain))
+
+    def __call__(self, tokens: Tokens) -> Tokens:
+        return dense(tokens, self.kernel[...]) + self.bias[...]
+
+
+class _LayerNorm(nnx.Module):
+    def __init__(self, checkpoint: Checkpoint, name: str, architecture: Architecture):
+        self.gain = nnx.Param(jnp.asarray(checkpoint.take(f"{name}.weight", architecture.width)))
+        self.bias = nnx.Param(jnp.asarray(checkpoint.take(f"{name}.bias", architecture.width)))
+        self.epsilon = architecture.norm_epsilon
+
+    def __call__(self, tokens: Tokens) -> Tokens:
+        centred = tokens - tokens.mean(axis=-1, keepdims=True)
+        normed = centred * jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + self.epsilon)
+        return normed * self.gain[...] + self.bias[...]
+
+
+class _Block(nnx.Module):
+    def __init__(self, checkpoint: Checkpoint, name: str, architecture: Architecture):
+        self.architecture = architecture
+        layout, width, hidden = architecture.layout, architecture.width, architecture.hidden
+        attention_gain, mlp_gain = (
+            checkpoint.take(f"{name}.layer_scale{i}.lambda1", width) if layout.layer_scale else 1.0
+            for i in (1, 2)
+        )
+        self.attention_norm, self.mlp_norm = (
+            _LayerNorm(checkpoint, f"{name}.{norm}", architecture) for norm in layout.norms
+        )
+        biased = architecture.attention_bias
+        self.query, self.key, self.value = (
+            _Dense(checkpoint, f"{name}.attention.attention.{part}", width, width, biased=biased)
+            for part in ("query", "key", "value")
+        )
+        self.merge = _Dense(
+            checkpoint, f"{name}.attention.output.dense", width, width, attention_gain
+        )
+        widen, narrow = ("mlp.weights_in", "mlp.weights_out") if architecture.gated else layout.mlp
+        self.widen = _Dense(checkpoint, f"{name}.{widen}", width, hidden * (1 + architecture.gated))
+        self.narrow = _Dense(checkpoint, f"{name}.{narrow}", hidden, width, mlp_gain)
+
+    def __call__(self, tokens: Tokens, wanted: int | None = None) -> Tokens:
+        """Only the first `wanted` tokens are computed, if that is given."""
+        normed, tokens = self.attention_norm(tokens), tokens[:, :wanted]
+        heads = self.architecture.heads
+        head_width = self.architecture.width // heads
+        query, key, value = (
+            part.reshape(*part.shape[:2], heads, head_width).transpose(0, 2, 1, 3)
+            for part in (self.query(normed[:, :wanted]), self.key(normed), self.value(normed))
+        )
+        scores = (query / head_width**0.5) @ key.mT
+        # The softmax's division is cheaper after the product.
+        attention = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+        mixed = attention @ value / attention.sum(axis=-1, keepdims=True)
+        tokens += self.merge(mixed.transpose(0, 2, 1, 3).reshape(tokens.shape))
+        return tokens + self.narrow(self._activated(self.widen(self.mlp_norm(tokens))))
+
+    def _activated(self, hidden: Tokens) -> Tokens:
+        if self.architecture.gated:
+            half = self.architecture.hidden
+            return jax.nn.silu(hidden[..., :half]) * hidden[..., half:]
+        return ACTIVATIONS[self.architecture.activation](hidden)
+
+
+class VisionTransformer(nnx.Module):
+    """A `Backbone` whose feature is its class token, and whose stages end each quarter of it."""
+
+    def __init__(self, checkpoint: Checkpoint, input_size: int, architecture: Architecture):
+        self.input_size, self.architecture = input_size, architecture
+        checkpoint.strip_prefix(architecture.layout.prefix)
+        checkpoint.drop_layers("classifier", "pooler.dense")
+        checkpoint.drop(["embeddings.mask_token"])
+        width, patch, trained = architecture.width, architecture.patch, architecture.trained_grid
+        projection, channels = (
+            "embeddings.patch_embeddings.projection",
+            architecture.scaling.channels,
+        )
+        kernel = checkpoint.take(f"{projection}.weight", width, channels, patch, patch)
+        self.projection = nnx.Param(jnp.asarray(kernel.transpose(2, 3, 1, 0).reshape(-1, width)))
+
+        positions = checkpoint.take("embeddings.position_embeddings", 1, trained**2 + 1, width)
+        weights = _bicubic_weights(trained, input_size // patch)
+        grid = positions[0, 1:].reshape(trained, trained, width)
+        grid = np.einsum("ay,bx,yxc->abc", weights, weights, grid, optimize=True)
+        bias = checkpoint.take(f"{projection}.bias", width)
+        self.positions = nnx.Param(jnp.asarray(grid.reshape(-1, width) + bias))
+        class_token = checkpoint.take("embeddings.cls_token", 1, 1, width)
+        self.class_token = nnx.Param(jnp.asarray(class_token + positions[:, :1]))
+
+        self.blocks = nnx.List(
+            _Block(checkpoint, f"encoder.layer.{i}", architecture)
+            for i in range(architecture.depth)
+        )
+        self.norm = _LayerNorm(checkpoint, "layernorm", architecture)
+
+    def stages(self, images: Maps) -> tuple[Maps, ...]:
+        grid = self.input_size // self.architecture.patch
+        # A few raw tokens are huge, and would be all that a view saw.
+        return tuple(
+            self.norm(tokens[:, 1:]).reshape(len(images), grid, grid, -1)
+            for tokens in quarters(self._block_outputs(images)[1:])
+        )
+
+    def features(self, images: Maps) -> Float[Array, "batch feature"]:
+        return self.norm(self.blocks[-1](self._block_outputs(images)[-2], wanted=1)[:, 0])
+
+    def _block_outputs(self, images: Maps) -> list[Tokens]:
+        """The first block's input, then each block's output."""
+        architecture, batch = self.architecture, images.shape[0]
+        patch, grid = architecture.patch, self.input_size // architecture.patch
+        pixels = architecture.scaling(images, self.input_size)
+        patches = pixels.reshape(batch, grid, patch, grid, patch, -1).transpose(0, 1, 3, 2, 4, 5)
+        tokens = dense(patches.reshape(batch, grid**2, -1), self.projection[...])
+        tokens += self.positions[...]
+        tokens = jnp.concatenate([jnp.tile(self.class_token[...], (batch, 1, 1)), tokens], axis=1)
+        return [tokens, *[tokens := block(tokens) for block in self.blocks]]
+
+
+def _bicubic_weights(source: int, target: int) -> np.ndarray:
+    """The target × source matrix of PyTorch's bicubic resize, which the original models apply
+    to their position embeddings. JAX's differs in its kernel (a = −0.5) and at the edges."""
+    a = -0.75
+    centres = (np.arange(target) + 0.5) * source / target - 0.5
+    taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
+    d = np.abs(taps - centres[:, None])
+    values = np.where(d <= 1, (a + 2) * d**3 - (a + 3) * d**2 + 1, a * (d - 1) * (d - 2) ** 2)
+    weights = np.zeros((target, source), np.float32)
+    np.add.at(weights, (np.arange(target)[:, None], taps.clip(0, source - 1)), values)
+    return weights

@@ -1,0 +1,239 @@
+"""Layers on NHWC maps, in the forms that XLA runs fastest on a CPU."""
+
+import math
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from vpntk_jax.models import winograd
+
+Maps = Float[Array, "batch height width channel"]
+
+LEAK = 0.2
+
+_FEW_CHANNELS = 16
+_CACHED_PIXELS = 1024
+
+
+def convolve(maps: Maps, kernel: Array, stride: int = 1) -> Maps:
+    """Convolves with an odd, square HWIO kernel and zero padding of half its size.
+
+    XLA's convolution is up to 25 times slower than a matrix product on tiny maps and for 1×1
+    kernels, so those cases are written as products. Other forms are for a CPU alone.
+    """
+    size, pixels, channels = kernel.shape[0], maps.shape[1] * maps.shape[2], maps.shape[3]
+    on_cpu = jax.default_backend() == "cpu"
+    if size == 1:
+        return dense(_every(maps, stride), kernel[0, 0])
+    if pixels <= 4:
+        return _convolve_by_pixel(maps, kernel, stride)
+    if stride == 1 and winograd.pays(maps.shape, kernel.shape):
+        return winograd.convolve(maps, kernel)
+    if on_cpu and channels >= 512 and pixels <= 64:  # The kernel has outgrown the cache.
+        return _convolve_patches(maps, kernel, stride)
+    if on_cpu and stride == 1 and (pixels > 16 or channels <= 128):
+        return _convolve_same(maps, kernel)
+    if pixels <= 16:
+        return _convolve_patches(maps, kernel, stride)
+    if on_cpu and stride == 2 and channels <= 4:
+        return _convolve_halving(maps, kernel)
+    return convolve_padded(maps, kernel, stride, size // 2)
+
+
+def double_and_convolve(maps: Maps, kernel: Array) -> Maps:
+    """Repeats each pixel four times, and convolves with a 3×3 kernel."""
+    batch, height, width, channels = maps.shape
+    if winograd.pays((batch, 2 * height, 2 * width, channels), kernel.shape):
+        return winograd.convolve(maps, kernel, zoom=2)
+    return convolve(maps.repeat(2, axis=1).repeat(2, axis=2), kernel)
+
+
+def convolve_padded(maps: Maps, kernel: Array, stride: int, padding: int) -> Maps:
+    return _convolve(maps, kernel, (stride, stride), (padding, padding))
+
+
+def dense(inputs: Array, kernel: Array) -> Array:
+    """`inputs @ kernel` as a product of two matrices, which ONNX runtimes all do well."""
+    outputs = inputs.reshape(-1, inputs.shape[-1]) @ kernel
+    return outputs.reshape(*inputs.shape[:-1], kernel.shape[-1])
+
+
+def convolution_matrix(kernel: np.ndarray, side: int, stride: int) -> np.ndarray:
+    """`convolve` on whole, flattened maps of this side: the fastest form for a frozen kernel
+    on maps so small that every output sees every input."""
+    half, places = len(kernel) // 2, np.arange(side)
+    taps = places[:, None] - places[::stride] + half + side  # By input and output.
+    padded = np.pad(kernel, [(side, side)] * 2 + [(0, 0)] * 2)
+    blocks = padded[taps[:, None, :, None], taps[None, :, None, :]]
+    return blocks.transpose(0, 1, 4, 2, 3, 5).reshape(side * side * kernel.shape[2], -1)
+
+
+def _convolve(
+    maps: Maps, kernel: Array, strides: tuple[int, int], padding: tuple[int, int]
+) -> Maps:
+    return jax.lax.conv_general_dilated(
+        maps, kernel, strides, [padding] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+@jax.custom_vjp
+def _convolve_same(maps: Maps, kernel: Array) -> Maps:
+    """Few channels leave a CPU's vectors half empty, so neighbouring pixels then share a pass."""
+    size, _, inputs, outputs = kernel.shape
+    group = 1 if inputs > _FEW_CHANNELS else 2 if outputs >= _FEW_CHANNELS else 4
+    group = math.gcd(group, maps.shape[2])
+    moved = [jnp.pad(kernel, ((0, 0), (i, group - 1 - i), (0, 0), (0, 0))) for i in range(group)]
+    grouped = _convolve(maps, jnp.concatenate(moved, axis=-1), (1, group), (size // 2,) * 2)
+    return grouped.reshape(*maps.shape[:3], outputs)
+
+
+def _convolve_same_backward(inputs: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
+    maps, kernel = inputs
+    by_maps = _convolve_same(gradient, _mirrored(kernel))
+    if maps.shape[-1] > gradient.shape[-1]:
+        return by_maps, _mirrored(_kernel_gradient(gradient, maps, len(kernel)))
+    return by_maps, _kernel_gradient(maps, gradient, len(kernel))
+
+
+_convolve_same.defvjp(lambda *inputs: (_convolve_same(*inputs), inputs), _convolve_same_backward)
+
+
+def _mirrored(kernel: Array) -> Array:
+    return kernel[::-1, ::-1].swapaxes(2, 3)
+
+
+def _kernel_gradient(maps: Maps, gradient: Maps, size: int) -> Array:
+    """A product of shifted copies, whose making is most of the cost. So each side takes one axis
+    of the shifts, unless `maps` is far thinner, and a few images at a time stay in the cache."""
+    batch, height, width, inputs = maps.shape
+    outputs = gradient.shape[-1]
+    thin = size * inputs <= outputs
+
+    def add(total: Array, part: tuple[Maps, ...]) -> tuple[Array, None]:
+        # Without the barriers, XLA transposes once for each copy, and picks a slower product.
+        left = jnp.stack(
+            _shifts(jax.lax.optimization_barrier(part[0].transpose(3, 0, 1, 2)), size, 2)
+        )
+        right = part[1]
+        if thin:
+            left = jnp.stack(_shifts(left, size, 4), axis=1)
+        else:
+            right = jnp.concatenate(_shifts(right, size, 2)[::-1], axis=-1)
+        right = right.reshape(-1, right.shape[-1])
+        return total + jax.lax.optimization_barrier(left.reshape(-1, len(right))) @ right, None
+
+    most = max(_CACHED_PIXELS // (height * width), 1)
+    images = max(count for count in range(1, most + 1) if batch % count == 0)
+    parts = tuple(x.reshape(-1, images, *x.shape[1:]) for x in (maps, gradient))
+    start = jnp.zeros((size, size, inputs, outputs), gradient.dtype)
+    total, _ = jax.lax.scan(add, start.reshape(-1, outputs if thin else size * outputs), parts)
+    if thin:
+        return total.reshape(start.shape)
+    return total.reshape(size, inputs, size, outputs).swapaxes(1, 2)
+
+
+def _shifts(array: Array, size: int, axis: int) -> list[Array]:
+    """What each of a kernel's taps along `axis` sees."""
+    padded = jnp.pad(array, [(size // 2 * (each == axis),) * 2 for each in range(array.ndim)])
+    return [jax.lax.slice_in_dim(padded, i, i + array.shape[axis], axis=axis) for i in range(size)]
+
+
+@jax.custom_vjp
+def _convolve_halving(images: Maps, kernel: Array) -> Maps:
+    """Its gradient makes each square of four pixels at once, where XLA's multiplies by zeros."""
+    return convolve_padded(images, kernel, 2, len(kernel) // 2)
+
+
+def _convolve_halving_backward(inputs: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
+    images, kernel = inputs
+    (batch, height, width, channels), half = images.shape, len(kernel) // 2
+    margin = (half % 2, 1 - half % 2)  # To an even size, with the first pixel's taps first.
+    taps = jnp.pad(kernel, (margin, margin, (0, 4 - channels), (0, 0)))  # 16 outputs fill a vector.
+    taps = taps.reshape(half + 1, 2, half + 1, 2, 4, -1)[::-1, :, ::-1].transpose(0, 2, 5, 1, 3, 4)
+    squares = _convolve(gradient, jax.lax.collapse(taps, 3), (1, 1), (half // 2, (half + 1) // 2))
+    rows, columns = gradient.shape[1:3]
+    by_images = squares.reshape(batch, rows, columns, 2, 8).swapaxes(2, 3)
+    by_images = by_images.reshape(batch, 2 * rows, 2 * columns, 4)[:, :height, :width, :channels]
+    (by_kernel,) = jax.vjp(lambda own: convolve_padded(images, own, 2, half), kernel)[1](gradient)
+    return by_images, by_kernel
+
+
+_convolve_halving.defvjp(
+    lambda *inputs: (_convolve_halving(*inputs), inputs), _convolve_halving_backward
+)
+
+
+def _convolve_patches(maps: Maps, kernel: Array, stride: int) -> Maps:
+    return dense(_patches(maps, kernel.shape[0], stride), kernel.reshape(-1, kernel.shape[-1]))
+
+
+def _patches(maps: Maps, size: int, stride: int) -> Maps:
+    height, width = maps.shape[1:3]
+    margin = (size // 2, size // 2)
+    padded = jnp.pad(maps, ((0, 0), margin, margin, (0, 0)))
+    taps = [
+        _every(padded[:, row : row + height, column : column + width], stride)
+        for row, column in np.ndindex(size, size)
+    ]
+    return jnp.concatenate(taps, axis=-1)
+
+
+def _every(maps: Maps, stride: int) -> Maps:
+    """`maps[:, ::stride, ::stride]`, which an export would turn into a gather."""
+    return jax.lax.slice_in_dim(jax.lax.slice_in_dim(maps, 0, None, stride, 1), 0, None, stride, 2)
+
+
+def _convolve_by_pixel(maps: Maps, kernel: Array, stride: int) -> Maps:
+    """Skips the taps that see only padding, which on a map this small are most of them."""
+    half, (height, width) = kernel.shape[0] // 2, maps.shape[1:3]
+
+    def output_at(y: int, x: int) -> Array:
+        return sum(
+            maps[:, row, column] @ kernel[row - y + half, column - x + half]
+            for row, column in np.ndindex(height, width)
+        )  # type: ignore[return-value]
+
+    rows = [[output_at(y, x) for x in range(0, width, stride)] for y in range(0, height, stride)]
+    return jnp.stack([jnp.stack(row, axis=1) for row in rows], axis=1)
+
+
+def named_layer(weights: Mapping[str, Array], name: str, inputs: Array) -> Array:
+    """The dense layer or convolution with the weights NAME.kernel and, if it has one, NAME.bias."""
+    kernel = weights[f"{name}.kernel"]
+    outputs = inputs @ kernel if kernel.ndim == 2 else convolve(inputs, kernel)
+    return outputs + weights.get(f"{name}.bias", 0)
+
+
+def leaky(values: Array) -> Array:
+    return jax.nn.leaky_relu(values, LEAK)
+
+
+def average_pool(maps: Maps, side: int) -> Maps:
+    """Averages square maps down to `side` × `side` cells; smaller maps pass unchanged."""
+    batch, length, _, channels = maps.shape
+    if length <= side:
+        return maps
+    if length % side == 0:
+        cell = length // side
+        return maps.reshape(batch, side, cell, side, cell, channels).mean(axis=(2, 4))
+    return resize(maps, side)
+
+
+def resize(maps: Maps, side: int) -> Maps:
+    return jax.image.resize(maps, (maps.shape[0], side, side, maps.shape[3]), "bilinear")
+
+
+def double_bilinear(maps: Maps) -> Maps:
+    """As `resize` to twice the side, without its dense matrix products."""
+    for axis in (1, 2):
+        side = maps.shape[axis]
+        first, last = (jax.lax.slice_in_dim(maps, i, i + 1, axis=axis) for i in (0, side - 1))
+        padded = jnp.concatenate([first, maps, last], axis) / 4
+        halves = [
+            0.75 * maps + jax.lax.slice_in_dim(padded, i, i + side, axis=axis) for i in (0, 2)
+        ]
+        maps = jax.lax.collapse(jnp.stack(halves, axis + 1), axis, axis + 2)
+    return maps

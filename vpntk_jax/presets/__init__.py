@@ -1,0 +1,1 @@
+"""What each --method and each --quality means."""

@@ -1,0 +1,1 @@
+"""Devices, threads, progress bars and the tuning of a CPU."""

@@ -3,14 +3,20 @@
 from vpntk_jax.cli.base import LIST, RANGE, SWITCH, TEXT, WHOLE, Command, Flag, Result
 from vpntk_jax.errors import listed
 
-# One for each key of `Reading` that a user may set, but for --unit, which only a spend needs.
+# One for each key of `Reading`, but for --unit and --group_column, which few commands take.
 _READING: dict[str, Flag] = {
     "split": (
         TEXT,
         "The folder above the class folders, such as train; or a split of parquet files, TFDS, "
         "MedMNIST or CelebA. parquet and TFDS take slices, such as train[:50%].",
     ),
-    "labels": (TEXT, "A CSV or JSONL file that labels the images, in place of class folders."),
+    "format": (
+        TEXT,
+        "Which files to read where a folder holds several kinds: pictures, dicom, nifti or "
+        "parquet.",
+    ),
+    "labels": (TEXT, "A table that labels the images, in place of class folders."),
+    "encoding": (TEXT, "The encoding of the table's text, such as cp1252, if it is not UTF-8."),
     "file_column": (
         TEXT,
         "The table's column of file names, if it is not file, image, path or the like. For DICOM "
@@ -63,6 +69,11 @@ FLAGS: dict[str, Flag] = _READING | {
         TEXT,
         "Pictures, DICOM or NIfTI files in a folder, a zip or a tar; parquet files; an .npz file; "
         "tfds:NAME; or digits. Classifiers also take an .npz file with features.",
+    ),
+    "group_column": (
+        TEXT,
+        "The table column, DICOM tag (PatientSex), TFDS feature or .npz array that names "
+        "subgroups.",
     ),
     "person_column": (
         TEXT,

@@ -1,8 +1,8 @@
 """The shape that every source of images takes."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,11 +13,13 @@ from vpntk_jax.data.decoding import Decoder, Fetch, Indices, Shape
 from vpntk_jax.data.preparation import Preparation, preparation_of
 from vpntk_jax.data.reading import Reading, is_multi_label
 
-__all__ = ["ImageSource", "Indices", "Label", "Reading", "image_source", "picked"]
+__all__ = ["ImageSource", "Indices", "Label", "Reading", "image_source", "picked_columns"]
 
 # A class; or any number of findings, by name or by their column in a multi-hot array; or unknown.
 Label = str | tuple[str | int, ...] | None
-Item = TypeVar("Item")
+
+# The fields of a source that hold one value for each row.
+_ROW_COLUMNS = ("names", "labels", "persons", "groups", "files", "patients")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,7 +32,10 @@ class ImageSource:
     rows: Indices  # The decoder's, which subsets share.
     reading: Reading
     persons: Sequence[str | None] | None = None  # From the person column.
-    classes: Sequence[str] | None = None  # Where the format or a flag fixes a public list.
+    groups: Sequence[str | None] | None = None  # From the group column.
+    # The unused columns whose headings suggest persons, by heading.
+    person_candidates: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    classes: Sequence[str] | None = None  # Where the format or a flag fixes a list.
     files: Sequence[str] | None = None  # Each row's file, where rows come from named files.
     patients: Sequence[str | None] | None = None  # As DICOM tags tell them.
     headings: Sequence[str] = ()  # Of all columns, used or not.
@@ -43,6 +48,13 @@ class ImageSource:
     @property
     def multi_label(self) -> bool:
         return is_multi_label(self.reading)
+
+    @property
+    def classes_typed(self) -> bool:
+        """Whether the user named `classes`. A list that came with the data is as sensitive."""
+        return bool(
+            self.classes and (self.reading.get("label_columns") or self.reading.get("task"))
+        )
 
     def keep(self, *shapes: Shape) -> None:
         """Names the (size, channels) that will be read, so that one decode serves them all."""
@@ -65,9 +77,7 @@ class ImageSource:
         settle(self.concerns(), self.reading, self.decoder.said)
 
     def subset(self, rows: Indices) -> "ImageSource":
-        columns = ("names", "labels", "persons", "files", "patients")
-        chosen: dict[str, Any] = {name: picked(getattr(self, name), rows) for name in columns}
-        return dataclasses.replace(self, rows=self.rows[rows], **chosen)
+        return dataclasses.replace(self, rows=self.rows[rows], **picked_columns(vars(self), rows))
 
     def sample(self, count: int, seed: int) -> "ImageSource":
         """At most `count` images, at random. By position, so never for a mechanism."""
@@ -87,5 +97,12 @@ def image_source(
     return ImageSource(names=names, decoder=decoder, rows=rows, reading=reading, **columns)
 
 
-def picked(column: Sequence[Item] | None, rows: Indices) -> list[Item] | None:
-    return None if column is None else [column[row] for row in np.asarray(rows).tolist()]
+def picked_columns(fields: Mapping[str, Any], rows: Indices | Sequence[int]) -> dict[str, Any]:
+    """Those of a source's `fields` that hold a value for each row, at `rows`."""
+    places = np.asarray(rows).tolist()
+
+    def picked(columns: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+        return {name: [column[at] for at in places] for name, column in columns.items()}
+
+    filled = {name: fields[name] for name in _ROW_COLUMNS if fields.get(name) is not None}
+    return picked(filled) | {"person_candidates": picked(fields.get("person_candidates", {}))}

@@ -7,8 +7,10 @@ from typing import TypedDict
 from vpntk_jax.data.preparation import Preparation, preparation_of
 from vpntk_jax.errors import InputError
 
+FORMATS = ("pictures", "dicom", "nifti", "parquet")
 PIXEL_OPTIONS = ("value_range", "window", "framing")
-COLUMN_OPTIONS = ("label_column", "label_columns", "uncertain", "multi_label", "label_separator")
+LIST_OPTIONS = ("multi_label", "label_separator", "uncertain")
+COLUMN_OPTIONS = ("label_column", "label_columns", "group_column", *LIST_OPTIONS)
 
 _ANYWHERE = ("skip_unreadable", "ignore_checks", "unit", "preparation")
 
@@ -17,13 +19,16 @@ class Reading(TypedDict, total=False):
     """How to read data. Every function that reads it takes these as keyword arguments.
 
     split: a split such as "train": a subfolder, or one of TFDS, parquet, MedMNIST or CelebA.
-    labels: a CSV or JSONL file that labels the images, in place of class folders.
+    format: which of `FORMATS` to read, where a folder holds several.
+    labels: a table that labels the images, in place of class folders.
+    encoding: that of the table's text, such as "cp1252", if it is not UTF-8.
     file_column: its column of file names, if that has no usual name such as "file"; or a
       column that is named after a DICOM identifier, such as PatientID, and holds its values.
     label_column: the column or DICOM tag of labels, if that is not "label" or "class".
     label_columns: one column for each class, holding 1, 0, −1 (uncertain) or nothing.
     label_pattern: a regular expression whose first group is the label in a file's name.
     label_key: the TFDS feature or .npz array that holds the labels, such as "attributes/Male".
+    group_column: the column, DICOM tag or array that names subgroups, such as sex.
     multi_label: an image may have any number of labels.
     label_separator: what parts the labels in a cell, such as "|". It implies `multi_label`.
     uncertain: what −1 means in `label_columns`: "absent" (default), "present" or "skip".
@@ -40,12 +45,15 @@ class Reading(TypedDict, total=False):
     """
 
     split: str | None
+    format: str | None
     labels: str | os.PathLike[str] | None
+    encoding: str | None
     file_column: str | None
     label_column: str | None
     label_columns: Sequence[str] | None
     label_pattern: str | None
     label_key: str | None
+    group_column: str | None
     multi_label: bool
     label_separator: str | None
     uncertain: str | None

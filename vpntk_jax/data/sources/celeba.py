@@ -58,9 +58,10 @@ def from_celeba(
         labels = {n: label for n, own in marks.items() if (label := _label(task, own, places))}
         files, fields = list(labels), {"labels": list(labels.values()), "classes": TASKS[task]}
     else:
-        if reading.get("multi_label") and not reading.get("label_columns"):
-            reading = {**reading, "label_columns": header}
-        wanted = labelling.wanted_columns(reading, None)
+        every = reading.get("multi_label") and not reading.get("label_columns")
+        wanted = labelling.wanted_columns(
+            {**reading, "label_columns": header} if every else reading, None
+        )
         columns = {column: column.place(header, "CelebA's attribute list") for column in wanted}
         cells = {column: [own[at] for own in marks.values()] for column, at in columns.items()}
         files, fields = list(marks), labelling.from_cells(cells, list(marks), reading)

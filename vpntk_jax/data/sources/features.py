@@ -4,16 +4,16 @@ import json
 import os
 import pathlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from jaxtyping import Float
 
-from vpntk_jax.data.base import ImageSource, Indices, Label, Reading, picked
+from vpntk_jax.data.base import ImageSource, Indices, Label, Reading, picked_columns
 from vpntk_jax.data.labels.labelling import from_array
 from vpntk_jax.data.preparation import Preparation
-from vpntk_jax.data.reading import allow_only, is_multi_label
+from vpntk_jax.data.reading import LIST_OPTIONS, allow_only, is_multi_label
 from vpntk_jax.data.sources.npz import Npz
 from vpntk_jax.data.sources.opening import Data, open_images
 from vpntk_jax.errors import InputError
@@ -35,15 +35,19 @@ class FeatureTable(NamedTuple):
     origin: dict[str, Any] | None = None
     files: Sequence[str] | None = None
     patients: None = None
+    groups: Sequence[str | None] | None = None
+    person_candidates: Mapping[str, Sequence[str]] = {}
 
     @property
     def multi_label(self) -> bool:
         return is_multi_label(self.reading)
 
+    @property
+    def classes_typed(self) -> bool:
+        return bool(self.classes and (self.origin or {}).get("classes_typed"))
+
     def subset(self, rows: Indices) -> "FeatureTable":
-        columns = ("names", "labels", "persons", "files")
-        chosen: dict[str, Any] = {name: picked(getattr(self, name), rows) for name in columns}
-        return self._replace(features=self.features[rows], **chosen)
+        return self._replace(features=self.features[rows], **picked_columns(self._asdict(), rows))
 
     def keep(self, *shapes: tuple[int, int]) -> None:
         """As for images, but a table is in memory already."""
@@ -71,6 +75,7 @@ def open_features(
     """The features in `data`, or None if it is not an .npz with `features` or a 2-D array."""
     reading = reading or {}
     if isinstance(data, tuple | list) and len(data) == 2 and getattr(data[0], "ndim", 0) == 2:
+        allow_only(reading, "an array of features", *LIST_OPTIONS)
         table = _table(np.asarray(data[0]), "the features", reading)
         return table._replace(**from_array(data[1], len(table.names), reading))
     if not isinstance(data, str | os.PathLike):
@@ -104,7 +109,7 @@ def _with_origin(table: FeatureTable, file: Npz) -> FeatureTable:
 
 
 def _table(features: np.ndarray, title: str, reading: Reading) -> FeatureTable:
-    allow_only(reading, "features", "label_key", "multi_label", "label_separator", "uncertain")
+    allow_only(reading, "features", "label_key", "group_column", *LIST_OPTIONS)
     if features.ndim != 2 or 0 in features.shape or features.dtype.kind not in "buif":
         raise InputError(
             f"{title} must be numbers of shape (examples, features), not {features.dtype} of "

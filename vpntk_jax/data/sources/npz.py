@@ -41,12 +41,14 @@ class Npz:
         def array(key: str) -> np.ndarray:
             return self.whole(prefix + key if prefix + key in self else key)
 
+        group_key = reading.get("group_column")
         labelled = label_key or f"{prefix}labels" in self
         labels = array(label_key or "labels") if labelled else None
         is_table = labels is not None and labels.ndim == 2
         names = self.whole("classes") if "classes" in self and is_table else None
         return from_array(labels, count, reading, names) | {
             "persons": label_names(array(person_key), count) if person_key else None,
+            "groups": label_names(array(group_key), count) if group_key else None,
             "headings": [key.removeprefix(prefix) for key in self],
         }
 

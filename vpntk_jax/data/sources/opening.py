@@ -8,11 +8,18 @@ import numpy as np
 
 from vpntk_jax.data.base import ImageSource, Reading
 from vpntk_jax.data.formats import pictures
-from vpntk_jax.data.reading import COLUMN_OPTIONS, PIXEL_OPTIONS, allow_only, for_any_source
+from vpntk_jax.data.reading import (
+    COLUMN_OPTIONS,
+    FORMATS,
+    LIST_OPTIONS,
+    PIXEL_OPTIONS,
+    allow_only,
+    for_any_source,
+)
 from vpntk_jax.data.sources import archives, arrays, celeba, folders, image_files, tfds
 from vpntk_jax.data.sources.splits import split_kind
 from vpntk_jax.data.sources.trees import Tree, folder_tree
-from vpntk_jax.errors import InputError
+from vpntk_jax.errors import InputError, require_choice
 
 __all__ = ["Data", "allow_only", "for_any_source", "open_images"]
 
@@ -20,8 +27,7 @@ Data = str | os.PathLike[str] | tuple[np.ndarray, np.ndarray | None]
 
 _DIGITS = {"digits": False, "digits:train": False, "digits:test": True}
 _TFDS = "tfds:"
-_LISTS = ("multi_label", "label_separator", "uncertain")
-_NAMED_FILES = ("split", "file_column", "label_pattern", *COLUMN_OPTIONS)
+_NAMED_FILES = ("split", "format", "file_column", "label_pattern", *COLUMN_OPTIONS)
 
 
 def open_images(
@@ -39,13 +45,15 @@ def open_images(
         allow_only(reading, kind, "unlabelled", *PIXEL_OPTIONS, *names)
 
     if isinstance(data, tuple | list) and len(data) == 2:
-        allow("arrays", *_LISTS)
+        allow("arrays", *LIST_OPTIONS)
         return arrays.from_arrays(*data, reading)
     if not isinstance(data, str | os.PathLike):
         raise InputError("data must be a folder, a file or an (images, labels) pair")
     path = pathlib.Path(data)
     if isinstance(data, str) and data.startswith(_TFDS):
-        allow("TFDS", "split", "label_key", "label_columns", "tfds_dir", *_LISTS)
+        allow(
+            "TFDS", "split", "label_key", "label_columns", "tfds_dir", "group_column", *LIST_OPTIONS
+        )
         return tfds.from_tfds(data.removeprefix(_TFDS), person_column, usual_split, reading)
     if isinstance(data, str) and data in _DIGITS:
         allow("the digits")
@@ -57,8 +65,9 @@ def open_images(
     if not os.fspath(data) or not path.exists():
         raise InputError(f"no such folder or file: {os.fspath(data)!r}")
     if path.is_file() and path.suffix.lower() == ".npz":
-        allow("an .npz file", "label_key", "split", *_LISTS)
+        allow("an .npz file", "label_key", "split", "group_column", *LIST_OPTIONS)
         return arrays.from_npz(path, person_column, usual_split, reading)
+    require_choice("format", reading.get("format") or FORMATS[0], FORMATS)
     tree = _tree(path, reading)
     if not reading.get("labels") and celeba.is_celeba(tree):
         allow("CelebA", "task", "split", "multi_label", "label_column", "label_columns")
@@ -68,7 +77,8 @@ def open_images(
 
         allow("parquet", *_NAMED_FILES)
         return parquet.from_parquet(path, shards, person_column, usual_split, reading)
-    allow("a label table" if reading.get("labels") else "a folder", "labels", *_NAMED_FILES)
+    kind = "a label table" if reading.get("labels") else "a folder"
+    allow(kind, "labels", "encoding", *_NAMED_FILES)
     return folders.from_tree(tree, person_column, reading)
 
 

@@ -79,7 +79,8 @@ def _keys(features: dict[str, Any], person_key: str | None, reading: Reading) ->
     keys = {Column("label_columns", (n,)): group + n if n in inner else n for n in several}
     if not keys and not reading.get("unlabelled"):
         keys = {Column("label_column", (key,)): key}
-    return keys | ({Column("person_column", (person_key,)): person_key} if person_key else {})
+    others = {"person_column": person_key, "group_column": reading.get("group_column")}
+    return keys | {Column(flag, (name,)): name for flag, name in others.items() if name}
 
 
 def _chosen_rows(builder: Any, split: str, title: str) -> dict[str, Indices]:

@@ -1,3 +1,4 @@
+import hashlib
 import os
 
 import numpy as np
@@ -68,3 +69,23 @@ def test_an_old_model_gets_its_exact_pixels_and_a_draft_is_close(folder):
     )
     np.testing.assert_array_equal(old, expected)
     assert 0 < np.abs(new - old).mean() < 0.5
+
+
+def test_content_is_equal_for_exact_copies_alone(tmp_path):
+    grey = np.random.default_rng(0).integers(255, size=(200, 300), dtype=np.uint8)
+    edited, tinted = grey.copy(), np.dstack([grey] * 3)
+    edited[0, 0] += 1  # Outside the thumbnail's square.
+    tinted[0, 0, 1] += 1
+    copies = {"a.png": grey, "b.bmp": grey, "c.png": np.dstack([grey] * 3)}
+    others = {"d.png": edited, "e.png": tinted, "f.png": grey.reshape(300, 200)}
+    for name, pixels in (copies | others).items():
+        Image.fromarray(pixels).save(tmp_path / name)
+    source = open_images(tmp_path)
+    content = source.decoder.looks(source.rows)["content"].tolist()
+    assert [content.index(own) for own in content] == [0, 0, 0, 3, 4, 5]
+    assert content[0] == hashlib.sha256(b"L (300, 200) " + grey.tobytes()).digest()
+
+
+def test_the_side_is_the_files_own_although_it_is_decoded_smaller(folder):
+    source = open_images(folder)
+    assert source.decoder.looks(source.rows)["side"].tolist() == [20, 32, 150, 530, 1100] * 2

@@ -6,13 +6,14 @@ thread, or whether they were kept.
 
 import collections
 import functools
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Int
 from PIL import Image
 
-from vpntk_jax.data.formats.pictures import RANGE, VALUES, UnreadableImage, square_pixels
+from vpntk_jax.data.formats.pictures import RANGE, SIZE, VALUES, UnreadableImage, square_pixels
 from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.errors import InputError
 from vpntk_jax.runtime.progress import progress
@@ -36,7 +37,9 @@ LOOK = np.dtype(
         ("contrast", "u1"),
         ("white", "f2"),  # The share of its pixels.
         ("cropped", "f4"),
-        ("digest", "i8"),
+        ("side", "i4"),  # The shorter one, before any shrinking.
+        ("content", "V32"),  # Equal for exact copies alone.
+        ("digest", "i8"),  # Of the thumbnail, so equal for a copy that lost its margins too.
         ("values", "f8", 2),
         ("range", "f8", 2),
     ]
@@ -116,13 +119,16 @@ class Decoder:
                 small = square_pixels(picture, *_THUMBNAIL, "stretch")
             planes = np.ascontiguousarray(small.reshape(-1, small.shape[-1]).T)
             brightest, darkest = planes.max(axis=1), planes.min(axis=1)
+            thumbnail = hashlib.sha256(planes[0].tobytes() + planes[-1].tobytes()).digest()
             self._looks[row] = (
                 True,
                 brightest.max(),
                 (brightest - darkest).max(),
                 np.count_nonzero(planes == 255) / planes.size,
                 1 - min(picture.size) / max(picture.size),
-                hash(planes[0].tobytes() + planes[-1].tobytes()),
+                min(picture.info.get(SIZE, picture.size)),
+                _content(picture, maybe_grey=np.array_equal(planes[0], planes[-1])),
+                int.from_bytes(thumbnail[:8], signed=True),
                 picture.info.get(VALUES, np.nan),
                 picture.info.get(RANGE, np.nan),
             )
@@ -169,3 +175,13 @@ class Decoder:
 
     def _least(self, shape: Shape) -> int | None:
         return max(shape[0], _DRAFT_SIDE) if self.preparation.draft else None
+
+
+def _content(picture: Image.Image, maybe_grey: bool) -> bytes:
+    """SHA-256 of the mode, size and pixels. RGB with three equal planes counts as grey."""
+    if maybe_grey and picture.mode == "RGB":
+        red, green, blue = picture.split()
+        picture = red if red.tobytes() == green.tobytes() == blue.tobytes() else picture
+    digest = hashlib.sha256(f"{picture.mode} {picture.size} ".encode())
+    digest.update(picture.tobytes())
+    return digest.digest()

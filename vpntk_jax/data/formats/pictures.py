@@ -20,7 +20,7 @@ Content = str | os.PathLike[str] | IO[bytes]
 
 MAX_PIXELS = 64_000_000
 # Keys of a picture's `info`; not text, so that no PNG's own can pass for them.
-VALUES, RANGE = (-1, 0), (-1, 1)
+VALUES, RANGE, SIZE = (-1, 0), (-1, 1), (-1, 2)
 
 _HUGE = 2**24  # Pixels; such pictures are decoded one at a time.
 _STRIP = 2**20  # Pixels that are converted at a time.
@@ -95,7 +95,7 @@ def open_picture(
     With `least`, a JPEG or a huge picture may come smaller, but with no side below that.
     """
     with unreadable_on_error(), Image.open(content, formats=_formats()) as file:
-        require_few_pixels(*file.size)
+        require_few_pixels(*(size := file.size))
         if least:
             file.draft(None, (least, least))
         huge = file.width * file.height > _HUGE
@@ -103,7 +103,7 @@ def open_picture(
             picture = _deep_picture(file, content, preparation) or file
             factor = max(min(file.size) // (4 * least), 1) if huge and least else 1
             picture = _on_white(picture, factor)
-            turn = _turn(file)
+            turn, picture.info[SIZE] = _turn(file), size
             return picture if turn is None else picture.transpose(turn)
 
 

@@ -8,7 +8,7 @@ from vpntk_jax.data.base import Reading
 from vpntk_jax.data.checks.concerns import Concern
 from vpntk_jax.data.checks.overview import overview
 from vpntk_jax.data.checks.spending import spending_concerns
-from vpntk_jax.data.labels.classes import classes_of
+from vpntk_jax.data.labels.classes import ClassesNotTyped, classes_of, typed_classes
 from vpntk_jax.data.labels.persons import UnitInDoubt, persons_of
 from vpntk_jax.data.sources.opening import Data, open_images
 from vpntk_jax.disk.storage import PathLike
@@ -55,8 +55,13 @@ def preview(
     going_on = dataclasses.replace(source, reading={**source.reading, "ignore_checks": True})
     chosen, concerns = classes_of(going_on, classes, unlabelled=True), []
     try:
+        typed_classes(going_on, classes, unlabelled=True)
+    except ClassesNotTyped as doubt:
+        concerns.append(Concern(str(doubt), "fatal"))
+    try:
         persons = persons_of(source, person_column, person_pattern)
     except UnitInDoubt as doubt:
-        persons, concerns = None, [Concern(str(doubt), "fatal")]
+        persons = None
+        concerns.append(Concern(str(doubt), "fatal"))
     concerns += spending_concerns(source, chosen, persons)
     return write_preview(out, overview(source, chosen, persons, concerns, (size, channels)))

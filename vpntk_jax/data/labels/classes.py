@@ -1,5 +1,6 @@
 """Class names: the public list, the match from labels to it, and names that are safe as folders."""
 
+import csv
 import dataclasses
 import re
 import unicodedata
@@ -12,6 +13,7 @@ from jaxtyping import Bool, Int
 
 from vpntk_jax.data.base import Label, Reading
 from vpntk_jax.data.checks.concerns import Concern
+from vpntk_jax.data.labels import class_hints
 from vpntk_jax.data.sources.splits import look_like_splits
 from vpntk_jax.errors import InputError, listed
 
@@ -35,6 +37,10 @@ class Labelled(Protocol):
     def labels(self) -> Sequence[Label]: ...
     @property
     def classes(self) -> Sequence[str] | None: ...
+    @property
+    def classes_typed(self) -> bool: ...
+    @property
+    def patients(self) -> Sequence[str | None] | None: ...
     @property
     def reading(self) -> Reading: ...
 
@@ -87,6 +93,34 @@ def present(labels: Int[np.ndarray, "example *class"]) -> Bool[np.ndarray, "exam
     return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
 
 
+class ClassesNotTyped(InputError):
+    """The names would come from the data, and a spend publishes them."""
+
+
+def typed_classes(
+    source: Labelled, given: Sequence[str] | Classes | None = None, unlabelled: bool = False
+) -> Classes:
+    """The classes of a spend: only a list that the user typed, in their spelling and order.
+
+    That is `given`, or what --label_columns, --task or a feature file's own --classes named. A
+    data set's `ClassLabel` list is data. `unlabelled` allows data without labels.
+    """
+    if given is not None or source.classes_typed or not distinct(source.labels):
+        return classes_of(source, given, unlabelled)
+    found = _found_names(source.labels, source.classes)
+    if concern := splits_concern(found, ()):
+        raise ClassesNotTyped(concern.text)
+    if len(found) > MAX_CLASSES and not class_hints.look_like_persons(found):
+        _checked(found)
+    if all(isinstance(part, int) for part in distinct(source.labels)):
+        raise ClassesNotTyped(
+            f"class names are published, so they must be typed; name the labels' {len(found)} "
+            f"columns in order, as with {class_hints.classes_flag(found)}"
+        )
+    message = class_hints.missing_list(found, _name_patients(source))
+    raise ClassesNotTyped(message + "; if they are lists, see --label_separator" * are_lists(found))
+
+
 def classes_of(
     source: Labelled, given: Sequence[str] | Classes | None = None, unlabelled: bool = False
 ) -> Classes:
@@ -99,6 +133,8 @@ def classes_of(
     else:
         wanted = source.classes if given is None else given
         classes = choose_classes(source.labels, wanted, source.reading.get("ignore_checks", False))
+        if given is None and not source.classes_typed:
+            classes = dataclasses.replace(classes, source="data")
     by_position = any(isinstance(part, int) for part in distinct(source.labels))
     named = not all(map(str.isdigit, classes.names))
     if by_position and named and len(classes.names) != len(source.classes or ()):
@@ -163,7 +199,9 @@ def distinct(labels: Sequence[Label]) -> set[str | int]:
 
 def split_names(names: Sequence[str] | None) -> list[str]:
     """A list as it is typed: with commas, or as any values."""
-    names = names.split(",") if isinstance(names, str) else () if names is None else names
+    if isinstance(names, str):
+        names = next(csv.reader([names.replace("\n", " ")], skipinitialspace=True))
+    names = () if names is None else names
     return [name.strip() for name in map(label_name, names) if name and name.strip()]
 
 
@@ -226,6 +264,25 @@ def identifier_key(name: str) -> str:
 
 def _parts(label: str | tuple[str | int, ...]) -> tuple[str | int, ...]:
     return label if isinstance(label, tuple) else (label,)
+
+
+def _found_names(labels: Sequence[Label], own_list: Sequence[str] | None) -> list[str]:
+    """One spelling of each label, or the data set's own list."""
+    if own_list:
+        return list(own_list)
+    found = sorted({text for part in distinct(labels) if (text := str(part).strip())})
+    multi_label = any(isinstance(label, tuple) for label in labels)
+    spellings = {loose_key(name): name for name in reversed(found)}
+    return sorted(n for n in spellings.values() if not (multi_label and is_no_finding(n)))
+
+
+def _name_patients(source: Labelled) -> bool:
+    """Whether DICOM tags show that each class is one patient, as with a folder for each."""
+    pairs = set(zip(source.labels, source.patients or (), strict=False))
+    pairs = {(label, who) for label, who in pairs if isinstance(label, str) and who}
+    alone = len(pairs) == len(dict(pairs)) == len({who for _, who in pairs})
+    named = all(len(who) > 1 and who in label for label, who in pairs)
+    return bool(pairs) and alone and (named or len(pairs) > 4)
 
 
 def _asks_for_labels(reading: Reading) -> bool:

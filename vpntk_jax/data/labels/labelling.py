@@ -21,6 +21,14 @@ from vpntk_jax.errors import InputError, listed, require_choice
 SEPARATOR = "|"
 
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "nan": "0", "": "0"}
+_PERSON_HEADING = re.compile(
+    r"(anon\w{0,8}?|deid\w{0,8}?|pseudo|study|unique|hashed)?"
+    r"(patient|pat|pt|subject|subj|person|participant|case|celeb|identity|individual|lesion|donor"
+    r"|volunteer|paciente|patienten|user)s?"
+    r"(ids?|no|nr|num|number|nummer|name|key|code|uid|uuid|identifier|idx|index|hash|barcode)?"
+    r"|mrn|pid|ptid|eid|usubjid|empi|nhs(no|number)|(medicalrecord|hospital)(no|number)"
+    r"|anon(ymous|ymi[sz]ed)?id|pseudonym|pseudoid"
+)
 _UNCERTAIN = {"absent": 0, "present": 1, "skip": -1}
 
 
@@ -65,7 +73,7 @@ USUAL_LABEL = Column(
 
 
 def wanted_columns(reading: Reading, person_column: str | None) -> list[Column]:
-    """Those of the labels, and then that of the persons."""
+    """Those of the labels, and then those of the persons and the groups."""
     one, several = reading.get("label_column"), split_names(reading.get("label_columns"))
     if several and (one or reading.get("label_separator")):
         raise InputError("--label_columns goes with neither --label_column nor --label_separator")
@@ -77,13 +85,16 @@ def wanted_columns(reading: Reading, person_column: str | None) -> list[Column]:
         if one or several:
             raise InputError("a label column goes with neither --label_pattern nor --unlabelled")
         columns = []
-    return columns + ([Column("person_column", (person_column,))] if person_column else [])
+    others = {"person_column": person_column, "group_column": reading.get("group_column")}
+    return columns + [Column(flag, (name,)) for flag, name in others.items() if name]
 
 
 def from_cells(cells: Cells, names: Sequence[str], reading: Reading) -> dict[str, Any]:
-    """The `labels`, `classes` and `persons` of a source whose rows have these `names`."""
+    """The `labels`, `classes`, `persons` and `groups` of a source whose rows have these `names`."""
     by_flag = {column.flag: values for column, values in cells.items()}
     fields: dict[str, Any] = {"persons": by_flag.get("person_column")}
+    if "group_column" in by_flag:
+        fields["groups"] = [cell or None for cell in by_flag["group_column"]]
     if marks := {c.headings[0]: v for c, v in cells.items() if c.flag == "label_columns"}:
         return fields | {"labels": _from_marks(marks, names, reading), "classes": list(marks)}
     if pattern := reading.get("label_pattern"):
@@ -173,6 +184,14 @@ def named(value: Any, names: Sequence[str] | None) -> Any:
 
 def heading_key(cell: str) -> str:
     return re.sub(r"[\s_-]", "", cell).casefold()
+
+
+def is_person_heading(heading: str) -> bool:
+    """
+    >>> [is_person_heading(h) for h in ("Patient ID", "meta/subj_no", "MRN", "patient_age")]
+    [True, True, True, False]
+    """
+    return bool(_PERSON_HEADING.fullmatch(re.sub(r"[\W_]", "", heading.rpartition("/")[2].lower())))
 
 
 def without_absent_label(columns: Sequence[Column], header: Collection[str]) -> list[Column]:

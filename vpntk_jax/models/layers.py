@@ -1,5 +1,6 @@
 """Layers on NHWC maps, in the forms that XLA runs fastest on a CPU."""
 
+import functools
 import math
 from collections.abc import Mapping
 
@@ -53,6 +54,63 @@ def double_and_convolve(maps: Maps, kernel: Array) -> Maps:
 
 def convolve_padded(maps: Maps, kernel: Array, stride: int, padding: int) -> Maps:
     return _convolve(maps, kernel, (stride, stride), (padding, padding))
+
+
+def convolve_depthwise(maps: Maps, kernel: Float[Array, "size size channel"]) -> Maps:
+    """Each channel with its own odd kernel, and zero padding of half its size.
+
+    On a CPU, XLA's grouped convolution is 10 to 100 times slower than shifted multiply-adds. An
+    export has no fixed batch, and leaves the choice to its runtime.
+    """
+    if jax.default_backend() == "cpu" and isinstance(maps.shape[0], int):
+        return _add_shifts(maps, kernel)
+    return _convolve_grouped(maps, kernel)
+
+
+def _convolve_grouped(maps: Maps, kernel: Array) -> Maps:
+    return jax.lax.conv_general_dilated(
+        maps,
+        kernel[:, :, None],
+        (1, 1),
+        [(len(kernel) // 2,) * 2] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=maps.shape[-1],
+    )
+
+
+@jax.custom_vjp
+@jax.jit
+def _add_shifts(maps: Maps, kernel: Array) -> Maps:
+    """The barriers keep XLA from redoing the padding for each tap, and the sum for each reader."""
+    half, (height, width) = len(kernel) // 2, maps.shape[1:3]
+    reach = min(half, max(height, width) - 1)  # Taps beyond it see only padding.
+    padded = jax.lax.optimization_barrier(jnp.pad(maps, [(0, 0), *[(reach, reach)] * 2, (0, 0)]))
+    terms = (
+        padded[:, y : y + height, x : x + width] * kernel[half - reach + y, half - reach + x]
+        for y, x in np.ndindex(2 * reach + 1, 2 * reach + 1)
+    )
+    return jax.lax.optimization_barrier(functools.reduce(jnp.add, terms))
+
+
+def _add_shifts_backward(inputs: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
+    """Autodiff would pad and add once for each tap."""
+    maps, kernel = inputs
+    (by_kernel,) = jax.vjp(functools.partial(_convolve_grouped, maps), kernel)[1](gradient)
+    return _add_shifts(gradient, kernel[::-1, ::-1]), by_kernel
+
+
+_add_shifts.defvjp(lambda *inputs: (_add_shifts(*inputs), inputs), _add_shifts_backward)
+
+
+def standardise(values: Array, epsilon: float) -> Array:
+    """A layer norm before its gain and bias."""
+    centred = values - values.mean(axis=-1, keepdims=True)
+    return centred * jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + epsilon)
+
+
+def gelu(values: Array) -> Array:
+    """The exact one, by `erf`, which a CPU computes faster than `jax.nn.gelu`'s `erfc`."""
+    return values * (1 + jax.lax.erf(values / 2**0.5)) / 2
 
 
 def dense(inputs: Array, kernel: Array) -> Array:

@@ -3,7 +3,7 @@
 import dataclasses
 
 from vpntk_jax.models.backbones.base import BackboneIdentity
-from vpntk_jax.models.backbones.configs import TIMM_RESNETS, Architecture, architecture_of
+from vpntk_jax.models.backbones.configs import TIMM_MODELS, Architecture, architecture_of
 
 _IMAGENET_TERMS = "whose images are offered for non-commercial research and education"
 
@@ -20,14 +20,20 @@ BACKBONES = {
     "resnet18": BuiltIn(
         repository="timm/resnet18.a1_in1k",
         revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
-        architecture=TIMM_RESNETS["resnet18"],
+        architecture=TIMM_MODELS["resnet18"],
         trained_on=f"ImageNet-1k, {_IMAGENET_TERMS}",
     ),
     "resnet50": BuiltIn(
         repository="timm/resnet50.a1_in1k",
         revision="767268603ca0cb0bfe326fa87277f19c419566ef",
-        architecture=TIMM_RESNETS["resnet50"],
+        architecture=TIMM_MODELS["resnet50"],
         trained_on=f"ImageNet-1k, {_IMAGENET_TERMS}",
+    ),
+    "convnext_tiny": BuiltIn(
+        repository="timm/convnext_tiny.fb_in22k",
+        revision="342f2588bb2ea79d793d0712c9be16ec6ae0149a",
+        architecture=TIMM_MODELS["convnext_tiny"],
+        trained_on=f"ImageNet-22k, {_IMAGENET_TERMS}",
     ),
     "vit_b16": BuiltIn(
         repository="google/vit-base-patch16-224",

@@ -1,20 +1,21 @@
 """From a model's config.json and preprocessor_config.json to its architecture."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from vpntk_jax.errors import InputError, require_choice, require_integer, require_positive
-from vpntk_jax.models.backbones import resnet, vit
+from vpntk_jax.models.backbones import convnext, resnet, vit
 from vpntk_jax.models.backbones.base import IMAGENET, SIGNED, Scaling
 
-Architecture = resnet.Architecture | vit.Architecture
+Architecture = convnext.Architecture | resnet.Architecture | vit.Architecture
 Config = Mapping[str, Any]
 
 _BASIC, _BOTTLENECK = (64, 128, 256, 512), (256, 512, 1024, 2048)
-TIMM_RESNETS = {
+_DEEP = (3, 3, 27, 3)
+TIMM_MODELS: dict[str, Architecture] = {
     "resnet18": resnet.Architecture(depths=(2, 2, 2, 2), widths=_BASIC),
     "resnet34": resnet.Architecture(depths=(3, 4, 6, 3), widths=_BASIC),
     "resnet50": resnet.Architecture(depths=(3, 4, 6, 3), widths=_BOTTLENECK, bottleneck=4),
@@ -22,6 +23,11 @@ TIMM_RESNETS = {
     "resnet152": resnet.Architecture(depths=(3, 8, 36, 3), widths=_BOTTLENECK, bottleneck=4),
     "wide_resnet50_2": resnet.Architecture(depths=(3, 4, 6, 3), widths=_BOTTLENECK, bottleneck=2),
     "wide_resnet101_2": resnet.Architecture(depths=(3, 4, 23, 3), widths=_BOTTLENECK, bottleneck=2),
+    "convnext_tiny": convnext.Architecture(depths=(3, 3, 9, 3), widths=(96, 192, 384, 768)),
+    "convnext_small": convnext.Architecture(depths=_DEEP, widths=(96, 192, 384, 768)),
+    "convnext_base": convnext.Architecture(depths=_DEEP, widths=(128, 256, 512, 1024)),
+    "convnext_large": convnext.Architecture(depths=_DEEP, widths=(192, 384, 768, 1536)),
+    "convnext_xlarge": convnext.Architecture(depths=_DEEP, widths=(256, 512, 1024, 2048)),
 }
 _MOST_BLOCKS, _MOST_WIDTH = 64, 16_384
 
@@ -35,10 +41,9 @@ def architecture_of(config: Config, preprocessor: Config | None = None) -> Archi
     """A setting that is left out has its library's default. Without `preprocessor`, the
     preprocessing is that of the family's first model."""
     if is_timm(config):
-        return _timm_resnet(config)
-    family = config.get("model_type")
-    require_choice("model_type", family, ("resnet", "vit", "dinov2"))
-    architecture = _resnet(config) if family == "resnet" else _transformer(config)
+        return _timm(config)
+    require_choice("model_type", config.get("model_type"), _FAMILIES)
+    architecture = _FAMILIES[config["model_type"]](config)
     channels, usual = config.get("num_channels", 3), architecture.scaling
     require_choice("num_channels", channels, (1, 3))
     if preprocessor is None:
@@ -62,8 +67,8 @@ def architecture_of(config: Config, preprocessor: Config | None = None) -> Archi
     )
 
 
-def _timm_resnet(config: Config) -> resnet.Architecture:
-    require_choice("timm's architecture", config["architecture"], TIMM_RESNETS)
+def _timm(config: Config) -> Architecture:
+    require_choice("timm's architecture", config["architecture"], TIMM_MODELS)
     own = config.get("pretrained_cfg", config)
     # Such as output_stride, which changes the model and none of its tensors' shapes.
     if unknown := set(config.get("model_args") or ()) - {"in_chans", "num_classes"}:
@@ -73,7 +78,7 @@ def _timm_resnet(config: Config) -> resnet.Architecture:
     channels = (config.get("model_args") or {}).get("in_chans", channels)
     require_choice("the number of channels", channels, (1, 3))
     scaling = _scaling(own.get("mean", IMAGENET.mean), own.get("std", IMAGENET.stddev), channels)
-    architecture = TIMM_RESNETS[config["architecture"]]
+    architecture = TIMM_MODELS[config["architecture"]]
     return dataclasses.replace(architecture, scaling=scaling, usual_size=_side(size[0]))
 
 
@@ -81,20 +86,39 @@ def _resnet(config: Config) -> resnet.Architecture:
     kind = config.get("layer_type", "bottleneck")
     require_choice("layer_type", kind, ("basic", "bottleneck"))
     require_choice("hidden_act", config.get("hidden_act", "relu"), ("relu",))
-    depths, widths = config.get("depths", (3, 4, 6, 3)), config.get("hidden_sizes", _BOTTLENECK)
-    require_integer("the number of stages", len(depths), 1, 8)
-    for depth, width in zip(depths, widths, strict=True):
-        require_integer("each of depths", depth, 1, _MOST_BLOCKS)
-        require_integer("each of hidden_sizes", width, 4, _MOST_WIDTH)
+    depths, widths = _stages(config, TIMM_MODELS["resnet50"])
     return resnet.Architecture(
-        depths=tuple(depths),
-        widths=tuple(widths),
+        depths=depths,
+        widths=widths,
         bottleneck=4 if kind == "bottleneck" else None,
         stem_width=_whole(config, "embedding_size", 64),
         first_stride=2 if config.get("downsample_in_first_stage") else 1,
         stride_before_bottleneck=bool(config.get("downsample_in_bottleneck")),
         layout=resnet.TRANSFORMERS,
     )
+
+
+def _convnext(config: Config) -> convnext.Architecture:
+    require_choice("hidden_act", config.get("hidden_act", "gelu"), ("gelu",))
+    depths, widths = _stages(config, TIMM_MODELS["convnext_tiny"])
+    return convnext.Architecture(
+        depths=depths,
+        widths=widths,
+        patch=_side(config.get("patch_size", 4)),
+        layer_scale=config.get("layer_scale_init_value", 1e-6) > 0,
+        last_norm_epsilon=float(config.get("layer_norm_eps", 1e-12)),
+        layout=convnext.TRANSFORMERS,
+    )
+
+
+def _stages(config: Config, usual: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Their depths and their widths."""
+    depths, widths = config.get("depths", usual.depths), config.get("hidden_sizes", usual.widths)
+    require_integer("the number of stages", len(depths), 1, 8)
+    for depth, width in zip(depths, widths, strict=True):
+        require_integer("each of depths", depth, 1, _MOST_BLOCKS)
+        require_integer("each of hidden_sizes", width, 4, _MOST_WIDTH)
+    return tuple(depths), tuple(widths)
 
 
 def _transformer(config: Config) -> vit.Architecture:
@@ -127,6 +151,14 @@ def _transformer(config: Config) -> vit.Architecture:
         attention_bias=bool(config.get("qkv_bias", True)),
         usual_size=min(trained_size, 224) if dino else trained_size,
     )
+
+
+_FAMILIES: dict[str, Callable[[Config], Architecture]] = {
+    "resnet": _resnet,
+    "convnext": _convnext,
+    "vit": _transformer,
+    "dinov2": _transformer,
+}
 
 
 def _scaling(mean: Any, stddev: Any, channels: int, white: float = 1) -> Scaling:

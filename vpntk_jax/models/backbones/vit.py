@@ -12,13 +12,13 @@ from jaxtyping import Array, Float
 
 from vpntk_jax.models.backbones.base import Scaling, quarters
 from vpntk_jax.models.backbones.checkpoint import Checkpoint
-from vpntk_jax.models.layers import Maps, dense
+from vpntk_jax.models.layers import Maps, dense, gelu, standardise
 
 Tokens = Float[Array, "batch token channel"]
 
 # By their names in a config.
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": lambda values: values * (1 + jax.lax.erf(values / 2**0.5)) / 2,
+    "gelu": gelu,
     "gelu_new": jax.nn.gelu,
     "gelu_pytorch_tanh": jax.nn.gelu,
     "quick_gelu": lambda values: values * jax.nn.sigmoid(1.702 * values),
@@ -92,9 +92,7 @@ class _LayerNorm(nnx.Module):
         self.epsilon = architecture.norm_epsilon
 
     def __call__(self, tokens: Tokens) -> Tokens:
-        centred = tokens - tokens.mean(axis=-1, keepdims=True)
-        normed = centred * jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + self.epsilon)
-        return normed * self.gain[...] + self.bias[...]
+        return standardise(tokens, self.epsilon) * self.gain[...] + self.bias[...]
 
 
 class _Block(nnx.Module):

@@ -55,6 +55,11 @@ _READING: dict[str, Flag] = {
         "type, such as 0,65535 for uint16 and 0,1 for floats).",
     ),
     "skip_unreadable": (SWITCH, "Leave out files that cannot be decoded."),
+    "skip_unlisted": (
+        SWITCH,
+        "Leave out, on purpose, examples whose label is not in --classes, or that have no label "
+        "or no row in the table.",
+    ),
     "ignore_checks": (SWITCH, "Go on although the data looks misread."),
 }
 READING = tuple(_READING)

@@ -12,7 +12,7 @@ PIXEL_OPTIONS = ("value_range", "window", "framing")
 LIST_OPTIONS = ("multi_label", "label_separator", "uncertain")
 COLUMN_OPTIONS = ("label_column", "label_columns", "group_column", *LIST_OPTIONS)
 
-_ANYWHERE = ("skip_unreadable", "ignore_checks", "unit", "preparation")
+_ANYWHERE = ("skip_unreadable", "skip_unlisted", "ignore_checks", "unit", "preparation")
 
 
 class Reading(TypedDict, total=False):
@@ -40,6 +40,7 @@ class Reading(TypedDict, total=False):
     value_range: the values of black and white in arrays, and in files of more than 8 bits.
     unit: "image", or "person" for one person a file, where scans leave that in doubt.
     skip_unreadable: leave out files that cannot be decoded, instead of refusing them.
+    skip_unlisted: leave out examples without a listed class or a row, however many they are.
     ignore_checks: go on although the data looks misread.
     preparation: internal; that of a model or release, which these images must follow.
     """
@@ -65,6 +66,7 @@ class Reading(TypedDict, total=False):
     value_range: tuple[float, float] | None
     unit: str | None
     skip_unreadable: bool
+    skip_unlisted: bool
     ignore_checks: bool
     preparation: Preparation | None
 
@@ -83,6 +85,7 @@ def for_any_source(reading: Reading) -> Reading:
     return {
         "preparation": preparation_of(reading),
         "skip_unreadable": reading.get("skip_unreadable", False),
+        "skip_unlisted": reading.get("skip_unlisted", False),
         "ignore_checks": reading.get("ignore_checks", False),
     }
 

@@ -24,5 +24,5 @@ def test_an_empty_file_or_an_earlier_output_is_claimed_untouched(tmp_path, conte
 def test_names_that_would_mislead_are_refused(tmp_path, name):
     (tmp_path / "privacy.json").touch()
     (tmp_path / "folder.json").mkdir()
-    with pytest.raises(InputError, match="of its own"):
+    with pytest.raises(InputError, match="its own"):
         outputs.claim(tmp_path / name, ".json", SCORES)

@@ -9,6 +9,7 @@ from vpntk_jax.auditing.second_opinion import recomputed_epsilon
 from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import runs
+from vpntk_jax.privacy.report import same_claim
 
 _CLAIM = ("epsilon", "delta", "rho", "unit", "neighbours", "private")
 
@@ -27,7 +28,7 @@ def checked_claim(run: pathlib.Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or is no privacy.json: {error}") from error
     beside = [file for name in runs.STORED_FILES if (file := path.with_name(name)).exists()]
     for file in beside:
-        if not runs.same_claim(report, storage.load(file, file.stem).header["privacy"]):
+        if not same_claim(report, storage.load(file, file.stem).header["privacy"]):
             fault = fault or f"it differs from the copy inside {file}"
     return claim | {
         "recomputed_epsilon": recomputed,

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import pathlib
+import stat
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -16,10 +17,11 @@ from vpntk_jax.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _HEADER = "vpntk"
 _CHECKSUM = "checksum"
+_OWNER_FILE, _OWNER_FOLDER = 0o600, 0o700
 
 
 class Stored(NamedTuple):
@@ -72,26 +74,65 @@ def load(path: PathLike, kind: str) -> Stored:
     return Stored(header, arrays, checksum.hex())
 
 
+def header_of(path: PathLike) -> dict[str, Any]:
+    """Without reading or checking the arrays. Empty for any file that is not ours."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return dict(json.loads((file.metadata() or {})[_HEADER]))
+    except (safetensors.SafetensorError, OSError, KeyError, ValueError, TypeError):
+        return {}
+
+
 def json_bytes(content: Mapping[str, Any]) -> bytes:
     return (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
 
 
-def write_bytes(path: PathLike, content: bytes) -> None:
-    with replacing(path) as draft:
+def write_bytes(path: PathLike, content: bytes, *, sensitive: bool = False) -> None:
+    with replacing(path, sensitive=sensitive) as draft:
         draft.write_bytes(content)
 
 
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[pathlib.Path]:
-    """Yields a draft to write, which takes the place of `path` only once it is whole."""
+def replacing(path: PathLike, *, sensitive: bool = False) -> Iterator[pathlib.Path]:
+    """Yields a draft to write, which takes the place of `path` only once it is whole.
+
+    A `sensitive` file, and any folder made for it, is its owner's alone from the first byte. Any
+    other keeps the mode and the group of the file that it replaces.
+    """
     draft = draft_of(path)
-    draft.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(draft.parent, sensitive=sensitive)
     try:
-        yield draft
-        _sync(draft)
+        with _drafting(path, sensitive):
+            yield draft
         adopt_draft(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def make_folder(path: PathLike, *, sensitive: bool = False) -> None:
+    """With its parents. Those that exist keep their modes."""
+    path = pathlib.Path(path)
+    for folder in reversed((path, *path.parents)):
+        if not folder.is_dir():
+            folder.mkdir(_OWNER_FOLDER if sensitive else 0o777, exist_ok=True)
+
+
+@contextlib.contextmanager
+def _drafting(path: PathLike, sensitive: bool) -> Iterator[None]:
+    draft = draft_of(path)
+    old = os.stat(path) if os.path.isfile(path) and not sensitive else None
+    draft.unlink(missing_ok=True)  # One that a kill left has a mode of its own.
+    draft.touch(_OWNER_FILE if sensitive or old else 0o666, exist_ok=False)
+    yield
+    _sync(draft)
+    if old and os.name == "posix":
+        mode = stat.S_IMODE(old.st_mode)
+        try:
+            os.chown(draft, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG  # Those rights were another group's.
+        with contextlib.suppress(PermissionError):  # Some shared drives have no modes.
+            draft.chmod(mode)
 
 
 def draft_of(path: PathLike) -> pathlib.Path:
@@ -103,8 +144,8 @@ def write_draft(path: PathLike, content: bytes) -> None:
     """A draft that outlasts a power cut, or else none."""
     draft = draft_of(path)
     try:
-        draft.write_bytes(content)
-        _sync(draft)
+        with _drafting(path, sensitive=False):
+            draft.write_bytes(content)
         _sync_folder(draft.parent)
     except BaseException:
         draft.unlink(missing_ok=True)

@@ -11,10 +11,14 @@ _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 
 
 def write_csv(
-    path: storage.PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]
+    path: storage.PathLike,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    sensitive: bool = False,
 ) -> None:
     with (
-        storage.replacing(path) as draft,
+        storage.replacing(path, sensitive=sensitive) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)

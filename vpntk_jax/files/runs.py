@@ -1,12 +1,12 @@
 """The rules of an output folder: one writer at a time, and one spend of budget."""
 
 import contextlib
-import dataclasses
 import json
 import logging
 import math
 import os
 import pathlib
+import re
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,36 +15,67 @@ import filelock
 
 from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
-from vpntk_jax.files import outputs
-from vpntk_jax.privacy.report import PrivacyReport
+from vpntk_jax.files import inventory, outputs
+from vpntk_jax.privacy.report import PrivacyReport, same_claim
 from vpntk_jax.runtime import devices
 
 PRIVACY_FILE = outputs.PRIVACY_FILE
 STORED = ".safetensors"
-RELEASE_FILE = "release.safetensors"
-PROMPTS_FILE = "prompts.safetensors"
-CLASSIFIER_FILE = "classifier.safetensors"
-STORED_FILES = (RELEASE_FILE, PROMPTS_FILE, CLASSIFIER_FILE)
+RELEASE_FILE, PROMPTS_FILE, CLASSIFIER_FILE = STORED_FILES = inventory.STORED_FILES
+
+_NO_PATH = re.compile("none|tfds:.*")  # No ledger, and a catalogue's data set.
 
 _log = logging.getLogger(__name__)
 
 
+def claim_run(out: storage.PathLike, *sensitive: object) -> None:
+    """Call before reading anything: `out` must hold one run's own files, and nothing else.
+
+    `sensitive` is the data, its label tables, the holdout and the ledger, which must all lie
+    apart from `out`. What is no path is passed over.
+    """
+    _require_apart(out, *sensitive)
+    inventory.require_only_ours(pathlib.Path(out))
+
+
+def _require_apart(out: storage.PathLike, *sensitive: object) -> None:
+    outputs.require_folder(out)
+    outputs.require_outside(out, *sensitive)
+    for path in sensitive:
+        is_path = isinstance(path, str | os.PathLike) and not _NO_PATH.fullmatch(str(path))
+        if is_path and outputs.lies_in(str(path), out):
+            raise InputError(
+                f"{path} is sensitive, and lies inside --out ({out}), all of which is published; "
+                "choose another --out"
+            )
+    for form in (os.path.abspath(out), os.path.realpath(out)):
+        if around := outputs.publishable_folder(os.path.dirname(form)):
+            raise InputError(
+                f"{out} lies in {around}, which may hold only its own run's files; choose "
+                "another --out"
+            )
+
+
 @contextlib.contextmanager
 def locked(out: storage.PathLike) -> Iterator[pathlib.Path]:
-    """Makes the folder and keeps other runs out of it, so that two cannot both spend."""
+    """Makes the folder and keeps other runs out of it, so that two cannot both spend.
+
+    Refuses a folder with any file that is not its run's.
+    """
     folder = pathlib.Path(out)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"out must be a folder, and {folder} is a file")
+    _require_apart(folder)
     if not devices.is_leader():
         yield folder
         return
+    inventory.require_only_ours(folder)  # First, so that a refused folder is left as it was.
     folder.mkdir(parents=True, exist_ok=True)
-    lock = folder / ".lock"
+    lock = folder / inventory.LOCK_FILE
     try:
         held = filelock.FileLock(lock).acquire(blocking=False)
     except filelock.Timeout as error:
         raise InputError(f"another run is writing to {folder}") from error
     with held, _without_durations(folder, lock):
+        inventory.remove_stale_drafts(folder)
         yield folder
 
 
@@ -76,14 +107,7 @@ def find(path: storage.PathLike, name: str) -> pathlib.Path:
 
 
 def keep_apart(data: object, out: storage.PathLike) -> None:
-    """Results among the data would be read as data, and data among the results be published."""
-    if not (isinstance(data, str | os.PathLike) and os.path.exists(data)):
-        return
-    sensitive, public = pathlib.Path(data).resolve(), pathlib.Path(out).resolve()
-    if public.is_relative_to(sensitive):
-        raise InputError(f"out ({out}) lies inside the sensitive data ({data}); choose another")
-    if sensitive.is_relative_to(public):
-        _log.warning("The sensitive data (%s) lies inside %s: do not publish it too", data, out)
+    _require_apart(out, data)
 
 
 def require_unspent(folder: pathlib.Path) -> None:
@@ -93,34 +117,19 @@ def require_unspent(folder: pathlib.Path) -> None:
             raise InputError(
                 f"{folder} holds the {name} of an earlier run; a new --out spends a new budget"
             )
-    _require_no_strangers(folder)
-
-
-def _require_no_strangers(folder: pathlib.Path) -> None:
-    """Until a folder is a run's, files with a run's names are somebody else's."""
-    _refuse_preview(folder)
-    for name in ("report.html", "holdout.json"):
-        outputs.require_replaceable(folder / name, lambda _: False)
-
-
-def _refuse_preview(folder: pathlib.Path) -> None:
-    if (folder / "preview.json").exists():
-        raise InputError(
-            f"{folder} holds a preview, whose real images would be published with the results; "
-            "choose another --out"
-        )
 
 
 def warn_if_publishable(out: storage.PathLike) -> None:
-    """For an un-noised result that is about to land among publishable files."""
-    out = pathlib.Path(out).resolve()
-    for folder in (out, *out.parents):
-        if (folder / PRIVACY_FILE).exists():
-            _log.warning("%s is sensitive: take it out of %s before publishing that", out, folder)
+    outputs.require_unpublished(out)
 
 
-def require_same_release(folder: pathlib.Path, checksum: str, report: PrivacyReport) -> None:
-    """A folder's privacy.json must cover all that is in it, so two spends never share one."""
+def require_same_release(
+    folder: pathlib.Path, checksum: str, report: PrivacyReport, *, keeps_samples: bool = False
+) -> None:
+    """A folder's privacy.json must cover all that is in it, so two spends never share one.
+
+    Samples alone do not tell their release, so a stage that `keeps_samples` may not join them.
+    """
     release, prompts, privacy = (folder / n for n in (RELEASE_FILE, PROMPTS_FILE, PRIVACY_FILE))
     if (
         (folder / CLASSIFIER_FILE).exists()
@@ -130,10 +139,13 @@ def require_same_release(folder: pathlib.Path, checksum: str, report: PrivacyRep
             and storage.load(prompts, "prompts").header["fit"]["release"] != checksum
         )
         or (privacy.exists() and not _holds(privacy, report))
+        or (
+            keeps_samples
+            and inventory.has_samples(folder)
+            and not (release.exists() or prompts.exists())
+        )
     ):
         raise InputError(f"{folder} holds the results of another spend; choose another --out")
-    if not (release.exists() or prompts.exists() or privacy.exists()):
-        _require_no_strangers(folder)
 
 
 def reuse(path: pathlib.Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
@@ -157,16 +169,7 @@ def reuse(path: pathlib.Path, stored: Mapping[str, Any], wanted: Mapping[str, An
 
 def write_privacy(folder: pathlib.Path, report: PrivacyReport) -> None:
     """The claim alone, so that runs with the same settings write the same file."""
-    claim = dataclasses.replace(report, occasion=None)
-    storage.write_bytes(folder / PRIVACY_FILE, storage.json_bytes(claim.to_json()))
-
-
-def same_claim(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether two privacy reports say the same, in whichever versions they were written."""
-    try:
-        return PrivacyReport.from_json(one) == PrivacyReport.from_json(other)
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return False
+    storage.write_bytes(folder / PRIVACY_FILE, storage.json_bytes(report.claim.to_json()))
 
 
 def _holds(path: pathlib.Path, report: PrivacyReport) -> bool:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import enum
+import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from vpntk_jax.privacy.budget import NEIGHBOURS
+from vpntk_jax.privacy.dossier import Dossier
 
 SMALLEST_CLASS = 5.0  # In standard deviations of the noise.
 
@@ -30,6 +32,11 @@ class Purpose(enum.StrEnum):
     TRAINING = "Training the classifier"
     CALIBRATION = "Calibrating the probabilities"
     HOLDOUT = "Accuracy on held-out images"
+    SURVEY = "A survey of the images' sizes, colours and poses"
+    CODES = "The codes that images are painted from"
+    PRECONDITIONER = "The features' second moments"
+    THRESHOLD = "Choosing the operating point"
+    NOVELTY = "Marking images unlike the training data"
 
 
 # Format versions 1 and 2 stored no purposes. These are all the names that they began with.
@@ -62,15 +69,22 @@ class Spend:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Occasion:
-    """For the dossier: the day (UTC) on which a spend ended, and its ledger, if it had one."""
+    """What the dossier tells of a spend besides its claim. All of it is published."""
 
-    day: str
+    day: str | None = None  # UTC, on which the spend ended.
     ledger_total_epsilon: float | None = None
     ledger_spent_epsilon: float | None = None  # With this spend.
+    persons: str | None = None  # How they were told apart; see `dossier.identified_by`.
+    dossier: Dossier = dataclasses.field(default_factory=Dossier)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PrivacyReport:
+    """A run's guarantee. Two are equal if they claim the same, whatever their occasions.
+
+    One that combines `sites` lists the mechanisms that the worst-placed unit is exposed to.
+    """
+
     epsilon: float
     delta: float
     rho: float
@@ -81,18 +95,47 @@ class PrivacyReport:
     mechanisms: tuple[Spend, ...]
     size: int | None = None  # Only where the guarantee takes it as public.
     occasion: Occasion | None = dataclasses.field(default=None, compare=False)  # From version 3.
+    sites: tuple["PrivacyReport", ...] = ()
+    disjoint: bool | None = None  # Of `sites`: whether the user stated that nobody is in two.
+    spend_id: str | None = None  # Of one site: a digest of noised values, to know it again.
 
     def to_json(self) -> dict[str, Any]:
-        content = dataclasses.asdict(self) | {
-            "mechanisms": [vars(s).copy() for s in self.mechanisms]
+        content = vars(self) | {
+            "mechanisms": [vars(spend).copy() for spend in self.mechanisms],
+            "occasion": self.occasion and dataclasses.asdict(self.occasion),
+            "sites": [site.to_json() for site in self.sites] or None,
         }
         return {key: value for key, value in content.items() if value is not None}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "PrivacyReport":
-        mechanisms = tuple(map(_spend, content["mechanisms"]))
-        occasion = Occasion(**content["occasion"]) if "occasion" in content else None
-        return cls(**{**content, "mechanisms": mechanisms, "occasion": occasion})
+        parts = {
+            "mechanisms": tuple(map(_spend, content["mechanisms"])),
+            "occasion": _occasion(content["occasion"]) if "occasion" in content else None,
+            "sites": tuple(map(cls.from_json, content.get("sites", ()))),
+        }
+        return cls(**{**content, **parts})
+
+    @property
+    def claim(self) -> "PrivacyReport":
+        """Without any occasion."""
+        return dataclasses.replace(self, occasion=None, sites=tuple(s.claim for s in self.sites))
+
+    @property
+    def single_spends(self) -> tuple["PrivacyReport", ...]:
+        """The reports of all runs that went into this one; itself, if it combines none."""
+        return tuple(one for site in self.sites for one in site.single_spends) or (self,)
+
+    @property
+    def dossier(self) -> Dossier:
+        return self.occasion.dossier if self.occasion else Dossier()
+
+    def with_dossier(self, dossier: Dossier) -> "PrivacyReport":
+        """The same claim, with the fields that `dossier` sets in place of the earlier ones."""
+        if (merged := self.dossier.updated(**vars(dossier))) == self.dossier:
+            return self
+        occasion = dataclasses.replace(self.occasion or Occasion(), dossier=merged)
+        return dataclasses.replace(self, occasion=occasion)
 
     @property
     def change(self) -> str:
@@ -103,18 +146,38 @@ class PrivacyReport:
     @property
     def smallest_useful_class(self) -> float:
         """The size below which a class's share of the main mechanism is mostly noise."""
+        if self.sites:  # Their sums add, and so do the variances of their noise.
+            return math.hypot(*(site.smallest_useful_class for site in self.sites))
         main = [s for s in self.mechanisms if s.purpose in (Purpose.EMBEDDING, Purpose.TRAINING)]
         noise = max((2 * spend.rho) ** -0.5 for spend in main)
         return SMALLEST_CLASS * NEIGHBOURS[self.neighbours] * noise
+
+    @property
+    def _all(self) -> list["PrivacyReport"]:
+        return [self, *(report for site in self.sites for report in site._all)]
 
     def __str__(self) -> str:
         if not self.private:
             return "NOT PRIVATE: made with seeded noise"
         condition = ", given the class names" if self.class_names_source == "data" else ""
+        if any(report.disjoint for report in self._all):
+            condition += ", if the sites that were called disjoint share no person"
         return (
             f"epsilon = {self.epsilon:.4g}, delta = {self.delta:g} (rho = {self.rho:.4g}) "
             f"for {self.change}{condition}"
         )
+
+
+def same_claim(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two stored reports say the same, in whichever versions they were written."""
+    try:
+        return PrivacyReport.from_json(one) == PrivacyReport.from_json(other)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return False
+
+
+def _occasion(entry: Mapping[str, Any]) -> Occasion:
+    return Occasion(**{**entry, "dossier": Dossier(**entry.get("dossier", {}))})
 
 
 def _spend(entry: Mapping[str, Any]) -> Spend:

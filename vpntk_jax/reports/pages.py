@@ -17,10 +17,12 @@ from vpntk_jax.reports.figures import strip
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def write_page(path: storage.PathLike, template: str, **values: object) -> None:
+def write_page(
+    path: storage.PathLike, template: str, *, sensitive: bool = False, **values: object
+) -> None:
     environment = _MARKDOWN if template.endswith(".md") else _ENVIRONMENT
     page = environment.get_template(template).render(values)
-    storage.write_bytes(path, page.encode(errors="backslashreplace"))
+    storage.write_bytes(path, page.encode(errors="backslashreplace"), sensitive=sensitive)
 
 
 def _data_uri(image: Image.Image | Figure) -> str:

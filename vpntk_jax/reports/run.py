@@ -17,6 +17,7 @@ from vpntk_jax.reports import attacker, cautions, figures
 from vpntk_jax.reports.card import write_card
 from vpntk_jax.reports.pages import write_page
 from vpntk_jax.reports.provenance import Provenance
+from vpntk_jax.reports.verdict import Verdict
 
 REPORT_FILE = "report.html"
 
@@ -30,6 +31,7 @@ def write_report(
     privacy: PrivacyReport,
     classes: Sequence[str],
     counts: np.ndarray | None,
+    verdict: Verdict | None = None,
     notes: Sequence[str] = (),
     losses: np.ndarray | None = None,
     samples: Sequence[Sequence[Image.Image]] = (),
@@ -45,6 +47,7 @@ def write_report(
             "report.html",
             **claim,
             **_holdout(folder),
+            verdict=verdict,
             notes=notes,
             warnings=cautions.about_spend(privacy, classes, counts)
             + cautions.about_fit(losses, privacy, counts),

@@ -14,13 +14,18 @@ from typing import IO, Any
 from vpntk_jax.data.sources.trees import Tree, is_clutter
 from vpntk_jax.errors import InputError
 
-SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 MAX_MEMBERS = 2_000_000
 MAX_MEMBER_BYTES = 2**30
 # An archive that unpacks to more than a member's limit may not be this many times smaller.
 MAX_RATIO = 200
 
+_MAX_PADDING = 2**22  # Of zeros that end a tar. More is the room of a download that stopped.
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
+
+
+def is_archive(path: pathlib.Path) -> bool:
+    return path.is_file() and path.name.lower().endswith(_SUFFIXES)
 
 
 def archive_tree(path: pathlib.Path) -> Tree:
@@ -43,17 +48,14 @@ def archive_tree(path: pathlib.Path) -> Tree:
     return Tree(path, get, sorted(members) if path.suffix.lower() == ".zip" else list(members))
 
 
-def unwrapped(tree: Tree, stop_at: Callable[[Tree], bool]) -> Tree:
-    """An archive of a folder stands for that folder."""
-    while len(tree.folders) == 1 and not stop_at(tree):
-        tree = tree.below(tree.folders[0])
-    return tree
-
-
 def _zip(path: pathlib.Path) -> tuple[Any, dict[str, Any], Callable[[Any], bytes]]:
     archive = zipfile.ZipFile(path)
     if any(member.flag_bits & 1 for member in archive.infolist()):
         raise InputError(f"{path} is encrypted; unpack it first")
+    with path.open("rb") as file:
+        starts_with_member = file.read(4) == b"PK\3\4"
+    if starts_with_member and all(member.header_offset for member in archive.infolist()):
+        raise zipfile.BadZipFile("it is cut short, or is several archives joined")
     members = ((m.filename, m.file_size, m) for m in archive.infolist() if not m.is_dir())
     return archive, _within_limits(path, members), archive.read
 
@@ -67,12 +69,21 @@ def _tar(path: pathlib.Path) -> tuple[Any, dict[str, Any], Callable[[Any], bytes
             raise OSError("it is a link to a folder")
         return file.read()
 
-    return archive, _within_limits(path, members), read
+    by_name = _within_limits(path, members)
+    # tarfile takes a missing or broken header for the end. Reading on also checks a checksum.
+    archive.fileobj.seek(archive.offset)
+    rest = archive.fileobj.read(_MAX_PADDING)
+    if not tarfile.BLOCKSIZE <= len(rest) < _MAX_PADDING or any(rest):
+        raise tarfile.ReadError(
+            f"it is cut short, broken or joined to another after {len(by_name):,} files"
+        )
+    return archive, by_name, read
 
 
 def _within_limits(path: pathlib.Path, members: Iterable[tuple[str, int, Any]]) -> dict[str, Any]:
     """By the sizes that the archive declares, before any member is unpacked."""
-    by_name, total = {}, 0
+    by_name: dict[str, Any] = {}
+    total = 0
     most = max(MAX_RATIO * path.stat().st_size, MAX_MEMBER_BYTES)
     for count, (typed, size, member) in enumerate(members, start=1):
         total += size
@@ -85,6 +96,8 @@ def _within_limits(path: pathlib.Path, members: Iterable[tuple[str, int, Any]]) 
         parts = [part for part in typed.replace("\\", "/").split("/") if part not in ("", ".")]
         if ".." in parts:
             raise InputError(f"{typed} in {path} lies outside the archive's own folder")
-        if parts and not any(map(is_clutter, parts)):
-            by_name["/".join(parts)] = member  # As in unpacking, the last of a name wins.
+        if not parts or any(map(is_clutter, parts)):
+            continue
+        if by_name.setdefault("/".join(parts), member) is not member:
+            raise InputError(f"{path} holds {typed} twice; unpack it, which keeps the later one")
     return by_name

@@ -24,6 +24,8 @@ _CHANNEL_COUNTS = (1, 3, 4)
 def from_arrays(
     images: np.ndarray, labels: np.ndarray | None, reading: Reading, own_range: Pair | None = None
 ) -> ImageSource:
+    if isinstance(images, list | tuple) and len({np.asarray(i).dtype for i in images}) > 1:
+        raise InputError("images in a list must have one type, which sets black and white for all")
     try:
         images = np.asarray(images)  # A memory map stays on disk.
     except ValueError as error:
@@ -31,10 +33,18 @@ def from_arrays(
     return _source(
         lambda wanted: (images[row] for row in wanted),
         (images.shape, images.dtype),
-        lambda count: from_array(labels, count, reading),
+        lambda count: from_array(label_array(labels), count, reading),
         reading,
         own_range,
     )
+
+
+def label_array(labels: Any) -> Any:
+    """NumPy would give a list's values one type, so that one label could turn True into 1."""
+    is_list = isinstance(labels, list | tuple) and all(np.ndim(label) == 0 for label in labels)
+    if is_list and len(set(map(type, labels))) > 1:
+        return np.array([np.asarray(label).tolist() for label in labels], object)
+    return labels
 
 
 def from_npz(

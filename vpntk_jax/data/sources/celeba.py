@@ -2,11 +2,11 @@
 
 import pathlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from vpntk_jax.data.base import ImageSource, Reading
 from vpntk_jax.data.labels import labelling
-from vpntk_jax.data.sources import archives, image_files
+from vpntk_jax.data.sources import archives, image_files, layouts
 from vpntk_jax.data.sources.splits import find_split
 from vpntk_jax.data.sources.trees import Tree, folder_tree
 from vpntk_jax.errors import InputError, listed, require_choice
@@ -34,7 +34,7 @@ def is_celeba(root: pathlib.Path | Tree) -> bool:
 def from_celeba(
     tree: Tree, person_column: str | None, usual_split: str, reading: Reading
 ) -> ImageSource:
-    """The images that are there, of the split, to which the task gives a class."""
+    """The images of the split that are there."""
     task = (reading.get("task") or "").lower()
     by_column = any(
         map(reading.get, ("multi_label", "label_columns", "label_column", "unlabelled"))
@@ -48,40 +48,59 @@ def from_celeba(
     require_choice("person_column", (person_column or "identity").lower(), ("identity",))
     split = find_split(reading.get("split") or usual_split, _SPLITS, "CelebA")
     header, attributes = _attributes(tree)
-    found = image_files.catalogue(_images(tree), reading)
+    found = image_files.catalogue(_images(tree, bool(task)), reading)
     numbers = {name: _number(name) for name in found.entries}
     if unknown := [name for name, number in numbers.items() if number not in attributes]:
         raise InputError(f"CelebA's attribute list has no row for {listed(unknown)}")
     marks = {name: attributes[n] for name, n in numbers.items() if n in _SPLITS[split]}
-    if task:
+    if not (files := list(marks)):
+        raise InputError(f"{tree.path} holds no image of the {split} split")
+    every = reading.get("multi_label") and not reading.get("label_columns")
+    wanted = labelling.wanted_columns(
+        {**reading, "label_columns": header} if every else reading, None
+    )
+    wanted = [column for column in wanted if not (task and column == labelling.USUAL_LABEL)]
+    columns = {column: column.place(header, "CelebA's attribute list") for column in wanted}
+    cells = {column: [own[at] for own in marks.values()] for column, at in columns.items()}
+    fields = labelling.from_cells(cells, files, reading)
+    if task:  # An image without a class stays a row, or the size would depend on the labels.
         places = {name: [h.lower() for h in header].index(name) for name in _NEEDED}
-        labels = {n: label for n, own in marks.items() if (label := _label(task, own, places))}
-        files, fields = list(labels), {"labels": list(labels.values()), "classes": TASKS[task]}
-    else:
-        every = reading.get("multi_label") and not reading.get("label_columns")
-        wanted = labelling.wanted_columns(
-            {**reading, "label_columns": header} if every else reading, None
-        )
-        columns = {column: column.place(header, "CelebA's attribute list") for column in wanted}
-        cells = {column: [own[at] for own in marks.values()] for column, at in columns.items()}
-        files, fields = list(marks), labelling.from_cells(cells, list(marks), reading)
-    if not files:
-        raise InputError(f"{tree.path} holds no image of the {split} split for this task")
-    if person_column:
-        identities = {_number(row[0]): row[-1] for row in _rows(tree, "identity_celeba")}
-        fields["persons"] = [identities.get(numbers[name]) for name in files]  # type: ignore[misc]
-    headings = ["identity"] if _list(tree, "identity_celeba") else []
-    return image_files.from_files(found, files, reading, headings=headings, **fields)
+        labels = [_label(task, own, places) for own in marks.values()]
+        fields |= {"labels": labels, "classes": TASKS[task]}
+    if person_column or _list(tree, "identity_celeba"):
+        rows = _rows(tree, "identity_celeba")
+        identities = _by_number(((row[0], row[-1]) for row in rows), "identity")
+        persons = [identities.get(numbers[name], "") for name in files]
+        fields |= {"person_candidates": {"identity": persons}, "headings": ["identity"]}
+        fields["persons"] = persons if person_column else None
+    return image_files.from_files(found, files, reading, **fields)
 
 
-def _images(tree: Tree) -> Tree:
-    by_case = {name.lower(): name for name in tree.children}
+def _images(tree: Tree, numbered_only: bool) -> Tree:
+    """The aligned images. Others may lie beside them only as other versions of the same."""
+    places = list(_places(tree))
+    own = set(map(_number, layouts.images_in(places[0])))
+    for place in (tree, *places[1:]):
+        for name in layouts.images_in(place):
+            if (number := _number(name)) not in own and (number or not numbered_only):
+                raise InputError(
+                    f"CelebA's images are in {places[0].path}, which lacks {place.path / name}; "
+                    "keep them in one place"
+                )
+    return places[0]
+
+
+def _places(tree: Tree) -> Iterator[Tree]:
+    """Where the images may be, the likeliest first."""
+    by_case = {name.lower(): name for name in sorted(tree.children)}
     if _IMAGES in by_case:
-        return tree.below(by_case[_IMAGES])
+        yield tree.below(by_case[_IMAGES])
     if f"{_IMAGES}.zip" in by_case and tree.listing is None:
         archive = archives.archive_tree(tree.path / by_case[f"{_IMAGES}.zip"])
-        return archives.unwrapped(archive, lambda _: False)
-    return _images(tree.below(by_case["img"])) if "img" in by_case else tree
+        yield layouts.unwrapped(archive, lambda *_: True)
+    if "img" in by_case:
+        yield from _places(inner := tree.below(by_case["img"]))
+        yield inner
 
 
 def _label(task: str, marks: str, places: Mapping[str, int]) -> str | None:
@@ -101,12 +120,20 @@ def _attributes(tree: Tree) -> tuple[Sequence[str], dict[int | None, str]]:
         )
     # Only the CSV has a heading for the file names.
     header = header[header[0].lower() in ("image_id", "file", "filename") :]
-    attributes = {}
+    attributes = []
     for name, *marks in rows:
         if len(marks) != len(header) or not {"1", "0", "-1"}.issuperset(marks):
             raise InputError(f"CelebA's attribute list in {tree.path} has a damaged row: {name}")
-        attributes[_number(name)] = "".join(marks).replace("-1", "0")
-    return header, attributes
+        attributes.append((name, "".join(marks).replace("-1", "0")))
+    return header, _by_number(attributes, "attribute")
+
+
+def _by_number(rows: Iterable[tuple[str, str]], kind: str) -> dict[int | None, str]:
+    values: dict[int | None, str] = {}
+    for name, value in rows:
+        if values.setdefault(_number(name), value) != value:
+            raise InputError(f"two rows of CelebA's {kind} list disagree about {name}")
+    return values
 
 
 def _list(tree: Tree, stem: str) -> str | None:

@@ -14,6 +14,7 @@ from vpntk_jax.data.base import ImageSource, Indices, Label, Reading, picked_col
 from vpntk_jax.data.labels.labelling import from_array
 from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.data.reading import LIST_OPTIONS, allow_only, is_multi_label
+from vpntk_jax.data.sources.arrays import label_array
 from vpntk_jax.data.sources.npz import Npz
 from vpntk_jax.data.sources.opening import Data, open_images
 from vpntk_jax.errors import InputError
@@ -77,7 +78,7 @@ def open_features(
     if isinstance(data, tuple | list) and len(data) == 2 and getattr(data[0], "ndim", 0) == 2:
         allow_only(reading, "an array of features", *LIST_OPTIONS)
         table = _table(np.asarray(data[0]), "the features", reading)
-        return table._replace(**from_array(data[1], len(table.names), reading))
+        return table._replace(**from_array(label_array(data[1]), len(table.names), reading))
     if not isinstance(data, str | os.PathLike):
         return None
     path = pathlib.Path(data)

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from vpntk_jax.data.labels.classes import label_names
-from vpntk_jax.data.labels.labelling import from_array
+from vpntk_jax.data.labels.labelling import from_array, is_person_heading
 from vpntk_jax.data.reading import Reading
 from vpntk_jax.errors import InputError, listed
 
@@ -20,7 +20,12 @@ class Npz:
     def __init__(self, path: pathlib.Path):
         self.path = path
         with self._archive() as archive:
-            self._members = {n.removesuffix(".npy").lower(): n for n in archive.namelist()}
+            names = archive.namelist()
+        self._members = {name.removesuffix(".npy").lower(): name for name in names}
+        if len(self._members) < len(names):
+            raise InputError(
+                f"{path} has two arrays of one name, letter case aside: {listed(names)}"
+            )
 
     def __contains__(self, key: str) -> bool:
         return key.lower() in self._members
@@ -46,10 +51,16 @@ class Npz:
         labels = array(label_key or "labels") if labelled else None
         is_table = labels is not None and labels.ndim == 2
         names = self.whole("classes") if "classes" in self and is_table else None
+        headings = [key.removeprefix(prefix) for key in self]
+        candidates = {}
+        for heading in filter(is_person_heading, headings):
+            with contextlib.suppress(InputError):  # It is no column of these rows.
+                candidates[heading] = [who or "" for who in label_names(array(heading), count)]
         return from_array(labels, count, reading, names) | {
             "persons": label_names(array(person_key), count) if person_key else None,
             "groups": label_names(array(group_key), count) if group_key else None,
-            "headings": [key.removeprefix(prefix) for key in self],
+            "person_candidates": candidates,
+            "headings": headings,
         }
 
     def whole(self, key: str) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Unpack
 import numpy as np
 
 from vpntk_jax.data.base import ImageSource, Reading
-from vpntk_jax.data.formats import pictures
 from vpntk_jax.data.reading import (
     COLUMN_OPTIONS,
     FORMATS,
@@ -16,8 +15,8 @@ from vpntk_jax.data.reading import (
     allow_only,
     for_any_source,
 )
-from vpntk_jax.data.sources import archives, arrays, celeba, folders, image_files, tfds
-from vpntk_jax.data.sources.splits import split_kind
+from vpntk_jax.data.sources import archives, arrays, celeba, folders, layouts, own_tables, tfds
+from vpntk_jax.data.sources.splits import look_like_splits, split_kind
 from vpntk_jax.data.sources.trees import Tree, folder_tree
 from vpntk_jax.errors import InputError, require_choice
 
@@ -70,13 +69,26 @@ def open_images(
     require_choice("format", reading.get("format") or FORMATS[0], FORMATS)
     tree = _tree(path, reading)
     if not reading.get("labels") and celeba.is_celeba(tree):
-        allow("CelebA", "task", "split", "multi_label", "label_column", "label_columns")
+        allow(
+            "CelebA",
+            "task",
+            "split",
+            "multi_label",
+            "label_column",
+            "label_columns",
+            "group_column",
+        )
         return celeba.from_celeba(tree, person_column, usual_split, reading)
-    if not reading.get("labels") and (shards := _shards(path, tree, reading)):
+    if not reading.get("labels") and (shards := layouts.parquet_shards(tree, reading)):
         from vpntk_jax.data.sources import parquet  # pyarrow is slow to import.
 
         allow("parquet", *_NAMED_FILES)
-        return parquet.from_parquet(path, shards, person_column, usual_split, reading)
+        if archives.is_archive(path):
+            raise InputError(f"{path} holds parquet files, which are not read in place; unpack it")
+        paths = [tree.path / name for name in shards]
+        return parquet.from_parquet(path, paths, person_column, usual_split, reading)
+    if reading.get("format") == "parquet":
+        raise InputError("parquet files hold their own labels; --labels does not apply to them")
     kind = "a label table" if reading.get("labels") else "a folder"
     allow(kind, "labels", "encoding", *_NAMED_FILES)
     return folders.from_tree(tree, person_column, reading)
@@ -85,33 +97,22 @@ def open_images(
 def _tree(path: pathlib.Path, reading: Reading) -> Tree:
     if path.is_dir():
         return folder_tree(path)
-    if not path.name.lower().endswith(archives.SUFFIXES):
+    if not archives.is_archive(path):
         return folder_tree(path.parent, [path.name])
-    split, table = reading.get("split"), os.fspath(reading.get("labels") or "")
+    split = (reading.get("split") or "").removesuffix("/")
+    table = pathlib.Path(reading.get("labels") or "").as_posix()
 
-    def is_top(tree: Tree) -> bool:
-        (folder,) = tree.folders
-        files = [name for name in tree.children if name != folder]
-        is_split = split and (folder.lower() == split.lower() or split_kind(folder) == split)
-        has_own = any(_is_image(name) or name.startswith("metadata.") for name in files)
-        return bool(is_split or has_own or table in files or celeba.is_celeba(tree))
+    def may_unwrap(tree: Tree, folder: str) -> bool:
+        is_split = split and (folder.casefold() == split.casefold() or _is_split(tree, folder))
+        has_table = table in tree.names or not set(own_tables.NAMES).isdisjoint(tree.children)
+        return not (is_split or has_table or celeba.is_celeba(tree))
 
-    return archives.unwrapped(archives.archive_tree(path), is_top)
-
-
-def _shards(path: pathlib.Path, tree: Tree, reading: Reading) -> list[pathlib.Path]:
-    """The parquet files, unless they are mere company to images. A data card may have a few."""
-    if not path.is_dir():
-        return [path] if path.suffix.lower() == ".parquet" else []
-    if (split := reading.get("split")) and split in tree.folders:
-        tree = tree.below(split)  # Other splits need not be walked.
-    shards = [tree.path / name for name in tree.names if name.lower().endswith(".parquet")]
-    return shards if shards and sum(map(_is_image, tree.names)) < 10 else []
+    return layouts.unwrapped(archives.archive_tree(path), may_unwrap)
 
 
-def _is_image(name: str) -> bool:
-    suffix = image_files.suffix_of(name)
-    return suffix in pictures.suffixes() or suffix in image_files.SCANS
+def _is_split(tree: Tree, folder: str) -> bool:
+    """train_and_test/, or a folder of that name with splits inside, only wraps them."""
+    return bool(split_kind(folder)) and not look_like_splits(tree.below(folder).folders)
 
 
 def _digits(held_out: bool, reading: Reading) -> ImageSource:

@@ -1,23 +1,26 @@
-"""Names of splits, and slices of them such as train[:50%]."""
+"""The names of splits."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Collection, Sequence
 
 from vpntk_jax.errors import InputError, listed
 
-_SPLIT = re.compile(r"(?<![a-z])(train|test|val)(?:ing|id|idation)?(?:set|data)?(?![a-z])")
-_SLICE = re.compile(r"([^\[\]]+?)(?:\[(-?\d+%?)?:(-?\d+%?)?\])?")
+_WORD = r"train|test|val|dev|eval(?:uation)?|h[eo]ld[-_ ]?out"
+_SPLIT = re.compile(rf"(?<![a-z])({_WORD})(?:ing|id|idation)?(?:[-_ ]?(?:set|data))?(?![a-z])")
+_KINDS = {"train": "train", "val": "val", "dev": "val"}  # The other words mean test.
+
+
+def split_kinds(name: str) -> list[str]:
+    """Of each word in `name` that stands for a split, as Hugging Face reads them.
+
+    >>> [split_kinds(name) for name in ("seg_train", "Validation", "dev_eval", "testis")]
+    [['train'], ['val'], ['val', 'test'], []]
+    """
+    return [_KINDS.get(word, "test") for word in _SPLIT.findall(name.lower())]
 
 
 def split_kind(name: str) -> str | None:
-    """
-    >>> [split_kind(name) for name in ("seg_train", "Validation", "testis")]
-    ['train', 'val', None]
-    """
-    match = _SPLIT.search(name.lower())
-    return match[1] if match else None
+    return next(iter(split_kinds(name)), None)
 
 
 def look_like_splits(names: Sequence[str]) -> bool:
@@ -29,44 +32,29 @@ def look_like_splits(names: Sequence[str]) -> bool:
 
 
 def find_split(wanted: str, names: Collection[str], where: object) -> str:
-    """In any letter case; failing that, the only one of its kind, as "val" for "validation"."""
-    matches = [name for name in names if name.casefold() == wanted.casefold()]
-    if not matches and _SPLIT.fullmatch(wanted.lower()):
-        matches = [name for name in names if split_kind(name) == split_kind(wanted)]
-    if len(matches) != 1:
+    """The one name that `wanted` can mean, as "validation" means "val". With a slash at its end
+    it means only itself."""
+    typed = wanted.removesuffix("/")
+    matches = [name for name in names if name.casefold() == typed.casefold()]
+    if wanted != typed:
+        matches = [typed] if typed in names else matches
+    elif _SPLIT.fullmatch(typed.lower()):
+        # An exact name may not outrank these, or one file in a new folder would replace the data.
+        matches = [name for name in names if _last_kind(name) == split_kind(typed)]
+    if len(matches) > 1:
+        own = typed if typed in matches else min(matches)
+        raise InputError(
+            f"{listed(sorted(matches))} in {where} could each be the split {typed}; choose one "
+            f"with a slash at its end, as in --split={own}/"
+        )
+    if not matches:
         raise InputError(
             f"split must name one of those in {where} ({listed(sorted(names))}), not {wanted!r}"
         )
     return matches[0]
 
 
-def sliced(split: str, sizes: Mapping[str, int], where: object) -> dict[str, np.ndarray]:
-    """The rows of each split that "train[:50%]+test" and the like choose."""
-    parts = []
-    for part in split.replace(" ", "").split("+"):
-        if not (match := _SLICE.fullmatch(part)):
-            raise InputError(f"split must be like train or train[:50%]+test, not {split!r}")
-        name = find_split(match[1], sizes, where)
-        ends = [_row(end, sizes[name]) for end in match.groups()[1:]]
-        parts.append((name, np.arange(sizes[name])[slice(*ends)]))
-    return without_overlap(split, parts)
-
-
-def without_overlap(split: str, parts: Sequence[tuple[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Each split's rows, ascending. An image that is counted twice is protected half as well."""
-    chosen: dict[str, np.ndarray] = {}
-    for name, rows in parts:
-        earlier = chosen.get(name, rows[:0])
-        chosen[name] = np.union1d(earlier, rows)
-        if len(chosen[name]) < len(earlier) + len(rows):
-            raise InputError(f"the parts of the split {split!r} overlap, which would repeat images")
-    if not any(map(len, chosen.values())):
-        raise InputError(f"the split {split!r} holds no images")
-    return chosen
-
-
-def _row(end: str | None, size: int) -> int | None:
-    if end is None or not end.endswith("%"):
-        return None if end is None else int(end)
-    percent = int(end[:-1])
-    return round((percent + 100 * (percent < 0)) * size / 100)
+def _last_kind(name: str) -> str | None:
+    """seg_train is a split to train on, but train_masks is not."""
+    ending = [match for match in _SPLIT.finditer(name.lower()) if match.end() == len(name.lower())]
+    return split_kind(ending[0][0]) if ending else None

@@ -17,7 +17,7 @@ from vpntk_jax.data.labels.classes import split_names
 from vpntk_jax.data.labels.labelling import Column
 from vpntk_jax.data.preparation import preparation_of
 from vpntk_jax.data.reading import is_multi_label
-from vpntk_jax.data.sources.splits import without_overlap
+from vpntk_jax.data.sources import slices
 from vpntk_jax.errors import InputError, listed
 
 
@@ -31,40 +31,41 @@ def from_tfds(name: str, person_key: str | None, usual_split: str, reading: Read
     image_key = "image" if "image" in images else next(iter(images), None)
     if image_key is None or "/" in image_key:
         raise InputError(f"{title} has no image feature at its top level")
-    chosen = _chosen_rows(builder, reading.get("split") or usual_split, title)
-    try:
-        # TFDS's own decoder turns a palette's indices into grey levels.
-        decoders = {image_key: tfds.decode.SkipDecoding()}
-        splits = {split: builder.as_data_source(split=split, decoders=decoders) for split in chosen}
-    except NotImplementedError as error:
-        raise InputError(
-            f"{title} is in TFRecord files, which need TensorFlow; prepare it with "
-            "--file_format=array_record"
-        ) from error
-    places = [(splits[split], row) for split, rows in chosen.items() for row in rows.tolist()]
-
-    def fetch(rows: Indices) -> Iterator[Decode]:
-        for records, row in map(places.__getitem__, rows.tolist()):
-            yield functools.partial(open_picture, io.BytesIO(records[row][image_key]), preparation)
-
     keys = _keys(features, person_key, reading)
     usable = [key for key, feature in features.items() if len(getattr(feature, "shape", "..")) < 2]
     for column, key in keys.items():
         if key not in usable:
             flag = "label_key" if column.flag == "label_column" else column.flag
             raise InputError(f"{title} has no {key!r}; set --{flag} to one of {listed(usable, 50)}")
-    cells: dict[Column, list[str]] = {column: [] for column in keys}
-    class_names = {key: getattr(features[key], "names", None) for key in keys.values()}
-    for records, row in places if keys else ():
-        record = records[row]
-        for column, key in keys.items():
-            value = np.asarray(functools.reduce(operator.getitem, key.split("/"), record)).tolist()
-            cells[column].append(
-                labelling.as_text(labelling.named(value, class_names[key]), reading)
-            )
+    candidates = sorted(filter(labelling.is_person_heading, usable))
+    class_names = {key: getattr(features[key], "names", None) for key in usable}
+    records_of = functools.cache(lambda split: _records(tfds, builder, split, image_key, title))
+    sizes = {split: info.num_examples for split, info in builder.info.splits.items()}
+    who = person_key or next(iter(candidates), None)
+
+    def hashed(split: str) -> Iterator[bytes]:
+        for record in map(records_of(split).__getitem__, range(sizes[split])):
+            person = _text(record, who, class_names[who], reading) if who else ""
+            yield person.encode() or record[image_key]
+
+    split = reading.get("split") or usual_split
+    split = "+".join(f"{own}/" for own in sizes) if split == "all" else split
+    chosen = slices.chosen_rows(split, sizes, hashed, title)
+    places = [(records_of(own), row) for own, rows in chosen.items() for row in rows.tolist()]
+
+    def fetch(rows: Indices) -> Iterator[Decode]:
+        for records, row in map(places.__getitem__, rows.tolist()):
+            yield functools.partial(open_picture, io.BytesIO(records[row][image_key]), preparation)
+
+    texts: dict[str, list[str]] = {key: [] for key in (*keys.values(), *candidates)}
+    for record in (records[row] for records, row in places if texts):
+        for key, own in texts.items():
+            own.append(_text(record, key, class_names[key], reading))
     names = [str(row) for row in range(len(places))]
     classes = next((class_names[k] for c, k in keys.items() if c.flag == "label_column"), None)
+    cells = {column: texts[key] for column, key in keys.items()}
     fields = {"classes": classes} | labelling.from_cells(cells, names, reading)
+    fields["person_candidates"] = {key: texts[key] for key in candidates}
     return image_source(title, names, fetch, reading, headings=usable, **fields)
 
 
@@ -83,26 +84,23 @@ def _keys(features: dict[str, Any], person_key: str | None, reading: Reading) ->
     return keys | {Column(flag, (name,)): name for flag, name in others.items() if name}
 
 
-def _chosen_rows(builder: Any, split: str, title: str) -> dict[str, Indices]:
-    """TFDS parses the slices, but its parquet source ignores them, and none refuses an overlap."""
-    splits = builder.info.splits
-    starts: dict[str, tuple[str, int]] = {}
-    for name, whole in splits.items():
-        offsets = np.cumsum([0, *whole.shard_lengths])
-        starts |= {
-            os.fspath(p): (name, at) for p, at in zip(whole.filepaths, offsets, strict=False)
-        }
+def _text(record: Any, key: str, class_names: Any, reading: Reading) -> str:
+    value = np.asarray(functools.reduce(operator.getitem, key.split("/"), record)).tolist()
+    return labelling.as_text(labelling.named(value, class_names), reading)
+
+
+def _records(tfds: Any, builder: Any, split: str, image_key: str, title: str) -> Any:
+    """A whole split: TFDS's own slices go by position, and its parquet source ignores them."""
+    if missing := [p.name for p in builder.info.splits[split].filepaths if not p.exists()]:
+        raise InputError(f"{title} lacks the shards {listed(missing)}; prepare it again")
     try:
-        instructions = splits[split].file_instructions
-    except (AssertionError, KeyError, ValueError) as error:
+        # TFDS's own decoder turns a palette's indices into grey levels.
+        return builder.as_data_source(split, decoders={image_key: tfds.decode.SkipDecoding()})
+    except NotImplementedError as error:
         raise InputError(
-            f"cannot read the split {split!r} of {title}; it has {listed(splits)}"
+            f"{title} is in TFRecord files, which need TensorFlow; prepare it with "
+            "--file_format=array_record"
         ) from error
-    parts = []
-    for part in instructions:
-        name, start = starts[os.fspath(part.filename)]
-        parts.append((name, start + part.skip + np.arange(part.take)))
-    return without_overlap(split, parts)
 
 
 def _prepared(tfds: Any, name: str, folder: str | os.PathLike[str] | None) -> Any:

@@ -7,7 +7,6 @@ import pathlib
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from vpntk_jax.data.sources.splits import find_split
 from vpntk_jax.errors import InputError
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "dicomdir"}
@@ -49,11 +48,6 @@ class Tree:
             n.removeprefix(start) for n in self.listing if n.startswith(start)
         ]
         return Tree(self.path / folder, self.get, inner, self.prefix + start)
-
-    def split(self, name: str) -> "Tree":
-        folder = find_split(name, self.folders, self.path)
-        tree = self.below(folder)
-        return tree.below(folder) if tree.folders == [folder] else tree  # Unpacked into itself.
 
 
 def folder_tree(root: pathlib.Path, listing: list[str] | None = None) -> Tree:

@@ -63,3 +63,17 @@ def test_doubling_and_convolving_equals_the_two_in_turn_at_any_size():
     for count in (1, 8):  # Too few for Winograd's form, and enough.
         found = jax.jit(layers.double_and_convolve)(maps[:count], kernel / 17)
         chex.assert_trees_all_close(found, expected[:count], atol=1e-4)
+
+
+@pytest.mark.parametrize("side", [2, 9])
+def test_shifted_multiply_adds_equal_the_depthwise_convolution(side, monkeypatch):
+    random = np.random.default_rng(0)
+    inputs = [random.normal(size=s).astype("f") for s in [(2, side, side, 4), (7, 7, 4)]]
+
+    def results():
+        found, backward = jax.vjp(layers.convolve_depthwise, *inputs)
+        return found, backward(inputs[0])
+
+    found = jax.jit(lambda: results())()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    chex.assert_trees_all_close(found, jax.jit(lambda: results())(), atol=1e-4)

@@ -179,7 +179,7 @@ def own_settings(*, float64: bool = False) -> Iterator[None]:
     """Overrules those of the user's JAX settings that change a program's arithmetic."""
     with (
         jax.enable_x64(float64),
-        jax.default_matmul_precision("highest" if float64 else None),
+        jax.default_matmul_precision("highest"),  # A GPU or a TPU would round float32.
         jax.numpy_dtype_promotion("standard"),
         jax.numpy_rank_promotion("allow"),
         jax.disable_jit(False),

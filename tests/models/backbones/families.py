@@ -47,6 +47,16 @@ MODELS = {
         | _RESNET,
         {"size": {"shortest_edge": 64}} | _SCALING,
     ),
+    "convnext": (
+        {"model_type": "convnext", "depths": [1, 2, 1, 1], "hidden_sizes": [4, 8, 8, 12]},
+        {"size": {"shortest_edge": 40}} | _SCALING,
+    ),
+    "grey_convnext": (
+        {"model_type": "convnext", "depths": [1, 1], "hidden_sizes": [4, 8], "num_stages": 2}
+        | {"num_channels": 1, "patch_size": 2, "layer_scale_init_value": 0.0}
+        | {"layer_norm_eps": 0.1},
+        {"size": 12, "image_mean": 0.4, "image_std": 0.2},
+    ),
 }
 
 
@@ -76,8 +86,9 @@ def original_features(folder, name):
     values = (values - settings.get("image_mean", 0)) / settings.get("image_std", 1)
     model = transformers.AutoModel.from_pretrained(folder).eval()
     with torch.no_grad():
-        last = model(torch.tensor(values).float().permute(0, 3, 1, 2)).last_hidden_state
-    return (last.mean((2, 3)) if last.ndim == 4 else last[:, 0]).numpy()
+        output = model(torch.tensor(values).float().permute(0, 3, 1, 2))
+    last = output.last_hidden_state
+    return (output.pooler_output.flatten(1) if last.ndim == 4 else last[:, 0]).numpy()
 
 
 if __name__ == "__main__":

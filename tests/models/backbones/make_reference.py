@@ -8,6 +8,7 @@ CASES = [
     ("resnet18", 32),
     ("resnet18", 70),
     ("resnet50", 64),
+    ("convnext_tiny", 72),
     ("vit_b16", 224),
     ("vit_b16", 96),
     ("dinov2_small", 112),
@@ -36,6 +37,11 @@ def original_outputs(name, size):
             model = timm.create_model(f"{name}.a1_in1k", pretrained=True, features_only=True)
             stages = [maps.permute(0, 2, 3, 1) for maps in model.eval()(pixels)[1:]]
             features = stages[-1].mean((1, 2))
+        elif name == "convnext_tiny":
+            model = timm.create_model("convnext_tiny.fb_in22k", pretrained=True).eval()
+            last, stages = model.forward_intermediates(pixels)
+            stages = [maps.permute(0, 2, 3, 1) for maps in stages]
+            features = model.forward_head(last, pre_logits=True)
         else:
             vit = name == "vit_b16"
             repository = "google/vit-base-patch16-224" if vit else "facebook/dinov2-small"

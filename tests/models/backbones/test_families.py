@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -5,6 +6,7 @@ import huggingface_hub
 import jax
 import jax.numpy as jnp
 import numpy as np
+import platformdirs
 import pytest
 import safetensors.numpy
 
@@ -12,8 +14,15 @@ from tests.models.backbones.families import MODELS, REFERENCE, pixels_for, write
 from vpntk_jax.data.formats.pictures import to_signed
 from vpntk_jax.errors import InputError
 from vpntk_jax.models.backbones import configs
-from vpntk_jax.models.backbones.built_in import BACKBONES
-from vpntk_jax.models.backbones.loading import load_backbone, nearest_input_size, reload_backbone
+from vpntk_jax.models.backbones.base import BackboneIdentity
+from vpntk_jax.models.backbones.built_in import BACKBONES, terms_of
+from vpntk_jax.models.backbones.loading import (
+    is_same_backbone,
+    load_backbone,
+    nearest_input_size,
+    reload_backbone,
+)
+from vpntk_jax.models.backbones.origins import Hub, origin_of
 
 
 @pytest.fixture
@@ -36,6 +45,17 @@ def test_a_folder_gives_the_features_that_transformers_does(name, tmp_path):
     assert [x.ndim for x in jax.eval_shape(backbone.stages, colour)] == [4] * 4
 
 
+@pytest.mark.parametrize("name", ["basic_resnet", "grey_convnext", "grey_vit"])
+def test_products_and_their_gradients_ask_for_true_float32(name, tmp_path, monkeypatch):
+    backbone, _ = load_backbone(write_model(tmp_path, name))
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    gradient = jax.grad(lambda x: backbone.features(x).sum() + backbone.stages(x)[0].sum())
+    with jax.default_matmul_precision("bfloat16"):
+        steps = jax.make_jaxpr(gradient)(to_signed(pixels_for(name))).eqns
+    asked = {step.params["precision"] for step in steps if "precision" in step.params}
+    assert asked == {(jax.lax.Precision.HIGHEST,) * 2}
+
+
 def test_a_head_a_prefix_and_half_precision_are_read(folder):
     expected = load_backbone(folder)[0].projection[...]
     tensors = safetensors.numpy.load_file(folder / "model.safetensors")
@@ -45,10 +65,11 @@ def test_a_head_a_prefix_and_half_precision_are_read(folder):
     np.testing.assert_allclose(load_backbone(folder)[0].projection[...], expected, rtol=0.01)
 
 
-def test_timms_config_gives_the_built_in_resnet():
+@pytest.mark.parametrize("name", ["resnet50", "convnext_tiny"])
+def test_timms_config_gives_the_built_in_model(name):
     own = {"input_size": [3, 224, 224], "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
-    found = configs.architecture_of({"architecture": "resnet50", "pretrained_cfg": own})
-    assert found == BACKBONES["resnet50"].architecture
+    found = configs.architecture_of({"architecture": name, "pretrained_cfg": own})
+    assert found == BACKBONES[name].architecture
 
 
 @pytest.mark.parametrize(
@@ -71,7 +92,43 @@ def test_a_folder_is_found_from_elsewhere_and_after_a_move(folder, monkeypatch):
     with pytest.raises(InputError, match=r"no backbone's folder.*--weights"):
         reload_backbone(identity)
     assert reload_backbone(identity, moved).input_size == 32
+    assert reload_backbone(identity).input_size == 32
     assert nearest_input_size(moved, 61) == 64
+
+
+def test_a_folder_is_published_as_its_name_and_known_by_its_hash(folder, tmp_path):
+    _, identity = load_backbone(folder)
+    assert identity.name == "./ours"
+    namesake = write_model(tmp_path / "other" / "ours", "grey_vit")
+    assert not is_same_backbone(identity, namesake)
+    assert is_same_backbone(identity, shutil.copytree(folder, tmp_path / "copy"))
+    assert load_backbone(tmp_path / "copy")[1] == identity
+
+
+def test_a_folder_with_a_built_in_name_is_not_taken_for_it(tmp_path):
+    _, identity = load_backbone(write_model(tmp_path / "resnet18", "pathology_vit"))
+    assert "Chosen by the user" in terms_of(identity)
+    assert reload_backbone(identity).input_size == 32
+
+
+def test_a_stored_path_is_followed_and_never_written_again(folder, tmp_path, monkeypatch):
+    stored = dataclasses.asdict(load_backbone(folder)[1]) | {"name": str(folder)}
+    monkeypatch.setattr(platformdirs, "user_state_path", lambda name: tmp_path / "fresh")
+    old = BackboneIdentity(**stored)
+    written = dataclasses.asdict(old)
+    assert str(tmp_path) not in f"{written} {old} {old!r}"
+    with pytest.raises(InputError, match="--weights"):
+        reload_backbone(BackboneIdentity(**written))
+    assert reload_backbone(old).input_size == 32
+    assert reload_backbone(BackboneIdentity(**written)).input_size == 32
+    assert BackboneIdentity(**stored | {"name": r"C:\Users\roe\ours"}).name == "./ours"
+
+
+def test_weights_for_one_backbone_leave_the_runs_others_to_the_hub(folder):
+    for weights in (folder, folder.parent):
+        assert isinstance(origin_of("convnext_tiny", weights), Hub)
+    with pytest.raises(InputError, match="no backbone's folder"):
+        load_backbone("convnext_tiny", weights=folder / "typo")
 
 
 def test_a_hub_name_keeps_its_commit_when_the_hub_moves_on(folder, monkeypatch):
@@ -91,7 +148,10 @@ def test_a_hub_name_keeps_its_commit_when_the_hub_moves_on(folder, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"model_type": "swin"}, "model_type must be one of resnet, vit, dinov2, not 'swin'"),
+        (
+            {"model_type": "swin"},
+            "model_type must be one of resnet, convnext, vit, dinov2, not 'swin'",
+        ),
         ({"architecture": "resnet50d"}, "timm's architecture must be one of"),
         ({"hidden_act": "mish"}, "hidden_act"),
         ({"num_channels": 5}, "num_channels"),

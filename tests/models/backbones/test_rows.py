@@ -9,9 +9,12 @@ def stages(backbone, columns):
 
 
 @pytest.mark.sensitivity
-@pytest.mark.parametrize(("size", "channels"), [(32, 3), (64, 1)])
-def test_every_form_of_convolution_passes_the_row_check(any_backbone, size, channels):
-    images = np.random.default_rng(0).uniform(-1, 1, (7, size, size, channels)).astype("f")
-    program = RowProgram(stages, any_backbone("resnet18", size)[0])
+@pytest.mark.parametrize(
+    ("name", "size", "channels"),
+    [("resnet18", 32, 3), ("resnet18", 64, 1), ("convnext_tiny", 40, 3)],
+)
+def test_every_form_of_convolution_passes_the_row_check(any_backbone, name, size, channels):
+    images = np.random.default_rng(0).uniform(-1, 1, (8, size, size, channels)).astype("f")
+    program = RowProgram(stages, any_backbone(name, size)[0])
     forwards, backwards = (program({"images": x})[-1] for x in (images, images[::-1]))
     np.testing.assert_array_equal(forwards, backwards[::-1])

@@ -1,15 +1,21 @@
 """What both jobs need from a backbone."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Protocol, TypeVar
+import functools
+import pathlib
+from collections.abc import Callable, Sequence
+from typing import ClassVar, ParamSpec, Protocol, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from vpntk_jax.models.layers import Maps, resize
 
 Output = TypeVar("Output")
+Inputs = ParamSpec("Inputs")
+
+MODULE_PREFIX = "module:"
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -33,13 +39,41 @@ class Backbone(Protocol):
 class BackboneIdentity:
     """Enough to load the same backbone again, and to refuse any other."""
 
-    name: str  # A built-in name, a hub name, or a folder's absolute path.
+    # A built-in name, a hub name, ./FOLDER without its parents, or module:CLASS.
+    name: str = dataclasses.field(compare=False)
     input_size: int
     sha256: str
     revision: str | None = dataclasses.field(default=None, compare=False)  # A hub name's commit.
 
+    # Files up to format 3 name a folder by its path. It is no field, so it is never written again.
+    stored_path: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        for path in (pathlib.PurePosixPath(self.name), pathlib.PureWindowsPath(self.name)):
+            if path.is_absolute():
+                object.__setattr__(self, "stored_path", self.name)
+                object.__setattr__(self, "name", folder_name(path))
+                break
+
     def __str__(self) -> str:
         return f"{self.name} at {self.input_size} px with weights {self.sha256[:12]}"
+
+
+def folder_name(folder: pathlib.PurePath) -> str:
+    """What is published of a folder. The dot tells it from a built-in name and a hub name."""
+    return f"./{folder.name}"
+
+
+def in_float32(function: Callable[Inputs, Output]) -> Callable[Inputs, Output]:
+    """A GPU or a TPU multiplies float32 with 10 or 7 bits by default, which would move a stored
+    model's predictions. Gradients inherit the setting."""
+
+    @functools.wraps(function)
+    def exact(*args: Inputs.args, **kwargs: Inputs.kwargs) -> Output:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return exact
 
 
 @dataclasses.dataclass(frozen=True)

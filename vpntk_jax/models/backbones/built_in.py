@@ -13,6 +13,7 @@ class BuiltIn:
     repository: str
     revision: str
     architecture: Architecture
+    telltale: str  # The end of a tensor's name that tells its file from another family's.
     trained_on: str
 
 
@@ -21,24 +22,28 @@ BACKBONES = {
         repository="timm/resnet18.a1_in1k",
         revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
         architecture=TIMM_MODELS["resnet18"],
+        telltale="layer1.0.conv2.weight",
         trained_on=f"ImageNet-1k, {_IMAGENET_TERMS}",
     ),
     "resnet50": BuiltIn(
         repository="timm/resnet50.a1_in1k",
         revision="767268603ca0cb0bfe326fa87277f19c419566ef",
         architecture=TIMM_MODELS["resnet50"],
+        telltale="layer1.0.conv3.weight",
         trained_on=f"ImageNet-1k, {_IMAGENET_TERMS}",
     ),
     "convnext_tiny": BuiltIn(
         repository="timm/convnext_tiny.fb_in22k",
         revision="342f2588bb2ea79d793d0712c9be16ec6ae0149a",
         architecture=TIMM_MODELS["convnext_tiny"],
+        telltale="conv_dw.weight",
         trained_on=f"ImageNet-22k, {_IMAGENET_TERMS}",
     ),
     "vit_b16": BuiltIn(
         repository="google/vit-base-patch16-224",
         revision="3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
         architecture=architecture_of({"model_type": "vit"}),
+        telltale="layernorm_before.weight",
         trained_on=f"ImageNet-21k and ImageNet-1k, {_IMAGENET_TERMS}",
     ),
     "dinov2_small": BuiltIn(
@@ -52,6 +57,7 @@ BACKBONES = {
                 "image_size": 518,
             }
         ),
+        telltale="layer_scale1.lambda1",
         trained_on="LVD-142M, unpublished images from the web and from research data sets",
     ),
 }

@@ -9,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from vpntk_jax.errors import InputError
-from vpntk_jax.models.backbones.base import IMAGENET, Scaling, quarters
+from vpntk_jax.models.backbones.base import IMAGENET, Scaling, in_float32, quarters
 from vpntk_jax.models.backbones.checkpoint import Checkpoint
 from vpntk_jax.models.layers import Maps, convolve_depthwise, dense, gelu, standardise
 
@@ -147,6 +147,7 @@ class ConvNeXt(nnx.Module):
         epsilon = architecture.last_norm_epsilon
         self.norm = _LayerNorm(checkpoint, layout.last_norm, widths[-1], epsilon)
 
+    @in_float32
     def stages(self, images: Maps) -> tuple[Maps, ...]:
         maps, outputs = self.scaling(images, self.input_size), []
         for layers in self.layers:

@@ -6,37 +6,60 @@ import json
 import logging
 import os
 import pathlib
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import safetensors
 import safetensors.numpy
 
 from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError, require_integer
-from vpntk_jax.models.backbones import configs
-from vpntk_jax.models.backbones.base import Backbone, BackboneIdentity
+from vpntk_jax.models.backbones import configs, modules
+from vpntk_jax.models.backbones.base import MODULE_PREFIX, Backbone, BackboneIdentity
 from vpntk_jax.models.backbones.built_in import BACKBONES
 from vpntk_jax.models.backbones.checkpoint import Checkpoint, RandomCheckpoint
+from vpntk_jax.models.backbones.modules import Module
 from vpntk_jax.models.backbones.origins import (
     CONFIG,
     PREPROCESSOR,
     WEIGHTS,
+    Folder,
     NoSuchFile,
     NotDownloaded,  # noqa: F401  Callers of this module catch it.
     Origin,
     origin_of,
+    remember,
     stored_name,
+    stored_origin,
+    typed_folder,
 )
 
-_MIN_INPUT_SIZE, _MAX_INPUT_SIZE = 28, 1024
+Choice: TypeAlias = PathLike | Module
+# Where a run's backbones are found: a folder in place of the hub, the user's modules, or both.
+# Each backbone takes what is meant for it.
+Weights: TypeAlias = Choice | Sequence[Choice | None] | None
+
+_MIN_INPUT_SIZE, _MAX_INPUT_SIZE, _MODULE_INPUT_SIZE = 28, 1024, 224
 
 _log = logging.getLogger(__name__)
 
 
 def load_backbone(
-    name: PathLike, input_size: int | None = None, weights: PathLike | None = None
+    backbone: Choice, input_size: int | None = None, weights: Weights = None
 ) -> tuple[Backbone, BackboneIdentity]:
-    """Loads a built-in name, a hub name or a folder. `weights` stands in for the hub."""
-    name, origin = _chosen(name, weights)
+    """Loads a built-in name, a hub name, a folder, or a Flax module: NNX, or bound Linen.
+
+    A module gets NHWC images in [−1, 1]. Its methods `stages` and `features` are used, or else
+    its call, which may give vectors, tokens or maps, or several of them from shallow to deep.
+    """
+    if isinstance(backbone, Module):
+        if input_size is not None:
+            require_integer("input_size", input_size, 1, _MAX_INPUT_SIZE)
+        sizes = [input_size] if input_size else modules.sizes_near(backbone, _MODULE_INPUT_SIZE)
+        own, name = modules.own_backbone(backbone, sizes), modules.name_of(backbone)
+        sha256 = modules.hash_of(backbone)
+        return own, BackboneIdentity(name=name, input_size=int(own.input_size), sha256=sha256)
+    name, origin = _chosen(backbone, weights)
     architecture, settings = _described(name, origin)
     if name not in BACKBONES and len(settings) == 1 and not configs.is_timm(_json(settings[0])):
         _log.warning("%s has no %s, so images get %s", name, PREPROCESSOR, architecture.scaling)
@@ -48,12 +71,21 @@ def load_backbone(
         sha256=_digest([path, *settings]),
         revision=None if name in BACKBONES else origin.revision,
     )
-    return _built(architecture, path, size), identity
+    return _built(architecture, origin, identity), identity
 
 
-def reload_backbone(identity: BackboneIdentity, weights: PathLike | None = None) -> Backbone:
+def reload_backbone(identity: BackboneIdentity, weights: Weights = None) -> Backbone:
     """Loads the very backbone that a release or a classifier was made with."""
-    origin = origin_of(identity.name, weights, identity.revision)
+    if identity.name.startswith(MODULE_PREFIX):
+        given = [place for place in _places(weights) if isinstance(place, Module)]
+        for module in given:
+            if modules.hash_of(module) == identity.sha256:
+                return modules.own_backbone(module, [identity.input_size])
+        raise InputError(
+            f"this was made with {'another' if given else 'a Flax module as its'} backbone: "
+            f"{identity}; in Python, pass that module, with those very weights, as `weights`"
+        )
+    origin = stored_origin(identity, _folder(weights))
     architecture, settings = _described(identity.name, origin)
     path = origin.file(WEIGHTS)
     if (found := _digest([path, *settings])) != identity.sha256:
@@ -62,18 +94,34 @@ def reload_backbone(identity: BackboneIdentity, weights: PathLike | None = None)
             f"have changed or are another model's (their hash is {found[:12]}); name the folder "
             "of the right ones with --weights"
         )
-    return _built(architecture, path, identity.input_size)
+    return _built(architecture, origin, identity)
 
 
-def nearest_input_size(name: PathLike, wanted: int, weights: PathLike | None = None) -> int:
+def is_same_backbone(identity: BackboneIdentity, backbone: Choice) -> bool:
+    """At any input size. Folders and modules go by their hashes, since their names may recur."""
+    if isinstance(backbone, Module):
+        return modules.hash_of(backbone) == identity.sha256
+    if (folder := typed_folder(backbone)) is None:
+        return os.fspath(backbone) == identity.name
+    settings = _described(stored_name(backbone), Folder(folder))[1]
+    if same := _digest([Folder(folder).file(WEIGHTS), *settings]) == identity.sha256:
+        remember(folder, identity.sha256)
+    return same
+
+
+def nearest_input_size(backbone: Choice, wanted: int, weights: Weights = None) -> int:
     """The size closest to `wanted` that the backbone can take."""
-    step = _described(*_chosen(name, weights))[0].size_step
+    if isinstance(backbone, Module):
+        return modules.own_backbone(backbone, modules.sizes_near(backbone, wanted)).input_size
+    step = _described(*_chosen(backbone, weights))[0].size_step
     return max(round(wanted / step), -(-_MIN_INPUT_SIZE // step)) * step
 
 
-def blank_backbone(name: PathLike, input_size: int, weights: PathLike | None = None) -> Backbone:
+def blank_backbone(backbone: Choice, input_size: int, weights: Weights = None) -> Backbone:
     """For its shapes and its speed alone; no weights are downloaded."""
-    name, origin = _chosen(name, weights)
+    if isinstance(backbone, Module):
+        return modules.own_backbone(backbone, [input_size])
+    name, origin = _chosen(backbone, weights)
     architecture = _described(name, origin)[0]
     return architecture.build(Checkpoint({}, name), _checked_size(name, architecture, input_size))
 
@@ -86,9 +134,22 @@ def write_random_weights(name: str, folder: PathLike) -> None:
     safetensors.numpy.save_file(checkpoint.tensors, own / WEIGHTS)
 
 
-def _chosen(backbone: PathLike, weights: PathLike | None) -> tuple[str, Origin]:
-    name = stored_name(backbone)
-    return name, origin_of(name, None if os.path.isabs(name) else weights)
+def _chosen(backbone: PathLike, weights: Weights) -> tuple[str, Origin]:
+    if not isinstance(backbone, str | os.PathLike):
+        raise InputError(
+            "backbone must be a name, a folder, an NNX module or a bound Linen module, not "
+            f"{type(backbone).__name__}"
+        )
+    name, folder = stored_name(backbone), typed_folder(backbone)
+    return name, Folder(folder) if folder else origin_of(name, _folder(weights))
+
+
+def _places(weights: Weights) -> Sequence[Choice | None]:
+    return weights if isinstance(weights, list | tuple) else [weights]  # type: ignore[list-item]
+
+
+def _folder(weights: Weights) -> PathLike | None:
+    return next((x for x in _places(weights) if isinstance(x, str | os.PathLike)), None)
 
 
 def _described(name: str, origin: Origin) -> tuple[configs.Architecture, list[pathlib.Path]]:
@@ -132,11 +193,16 @@ def _digest(paths: list[pathlib.Path]) -> str:
     return digest.hexdigest()
 
 
-def _built(architecture: configs.Architecture, path: pathlib.Path, size: int) -> Backbone:
+def _built(
+    architecture: configs.Architecture, origin: Origin, identity: BackboneIdentity
+) -> Backbone:
+    path = origin.file(WEIGHTS)
     try:
         checkpoint = Checkpoint(safetensors.numpy.load_file(path), str(path))
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from error
-    backbone = architecture.build(checkpoint, size)
+    backbone = architecture.build(checkpoint, identity.input_size)
     checkpoint.finish()
+    if isinstance(origin, Folder) and identity.name not in BACKBONES:
+        remember(origin.path, identity.sha256)
     return backbone

@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vpntk_jax.models.backbones.base import IMAGENET, Scaling, quarters
+from vpntk_jax.models.backbones.base import IMAGENET, Scaling, in_float32, quarters
 from vpntk_jax.models.backbones.checkpoint import Checkpoint
 from vpntk_jax.models.layers import Maps, convolution_matrix, convolve
 
@@ -155,6 +155,7 @@ class ResNet(nnx.Module):
                 side, channels = blocks[-1].output_side, architecture.widths[stage]
             self.layers.append(blocks)
 
+    @in_float32
     def stages(self, images: Maps) -> tuple[Maps, ...]:
         maps = jax.nn.relu(_max_pool(self.stem(self.scaling(images, self.input_size))))
         outputs = []

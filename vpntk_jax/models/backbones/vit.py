@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vpntk_jax.models.backbones.base import Scaling, quarters
+from vpntk_jax.models.backbones.base import Scaling, in_float32, quarters
 from vpntk_jax.models.backbones.checkpoint import Checkpoint
 from vpntk_jax.models.layers import Maps, dense, gelu, standardise
 
@@ -172,6 +172,7 @@ class VisionTransformer(nnx.Module):
         )
         self.norm = _LayerNorm(checkpoint, "layernorm", architecture)
 
+    @in_float32
     def stages(self, images: Maps) -> tuple[Maps, ...]:
         grid = self.input_size // self.architecture.patch
         # A few raw tokens are huge, and would be all that a view saw.
@@ -180,6 +181,7 @@ class VisionTransformer(nnx.Module):
             for tokens in quarters(self._block_outputs(images)[1:])
         )
 
+    @in_float32
     def features(self, images: Maps) -> Float[Array, "batch feature"]:
         return self.norm(self.blocks[-1](self._block_outputs(images)[-2], wanted=1)[:, 0])
 

@@ -1,50 +1,76 @@
-"""Checks a privacy.json against its own mechanisms, and against the files that it speaks for."""
+"""Checks a privacy.json against its own mechanisms, and against the folder that it speaks for."""
 
+import hashlib
 import json
 import pathlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vpntk_jax.auditing.second_opinion import recomputed_epsilon
+from vpntk_jax.auditing import second_opinion
 from vpntk_jax.disk import storage
-from vpntk_jax.errors import InputError
-from vpntk_jax.files import runs
+from vpntk_jax.errors import InputError, listed
+from vpntk_jax.files import inventory, runs
+from vpntk_jax.files.holdout import HOLDOUT_FILE
 from vpntk_jax.privacy.report import same_claim
 
 _CLAIM = ("epsilon", "delta", "rho", "unit", "neighbours", "private")
 
 
-def checked_claim(run: pathlib.Path) -> dict[str, Any]:
-    """The claim, its `recomputed_epsilon`, the files it was `compared_with`, and any `fault`."""
+def checked_claim(run: pathlib.Path, *, whole_folder: bool = True) -> dict[str, Any]:
+    """The claim, its `recomputed_epsilon`, the files it was `compared_with`, and any `fault`.
+
+    A privacy.json that is named itself, and lies beside nothing of a run, speaks for no folder.
+    """
     path = runs.find(run.parent if run.suffix == runs.STORED else run, runs.PRIVACY_FILE)
     if not (run.exists() and path.is_file()):
         raise InputError(f"no such file: {path if run.exists() else run}")
     try:
         report = json.loads(path.read_bytes())
         claim = {key: report[key] for key in _CLAIM}
-        recomputed = recomputed_epsilon(report["mechanisms"], claim["delta"])
-        fault = _own_fault(report, recomputed)
-    except (KeyError, TypeError, ValueError, ArithmeticError) as error:
+        recomputed, fault = second_opinion.review(report)
+    except (KeyError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is no privacy.json: {error}") from error
     beside = [file for name in runs.STORED_FILES if (file := path.with_name(name)).exists()]
-    for file in beside:
-        if not same_claim(report, storage.load(file, file.stem).header["privacy"]):
-            fault = fault or f"it differs from the copy inside {file}"
+    fault = fault or next(_faults_of_copies(report, beside), None)
+    is_run = run.is_dir() or bool(beside) or path.with_name(inventory.REPORT_FILE).exists()
+    if whole_folder and is_run:
+        fault = fault or next(_faults_of_folder(report, path.parent), None)
     return claim | {
         "recomputed_epsilon": recomputed,
+        "sites": len(report.get("sites", ())),
+        "assumes_disjoint": second_opinion.assumes_disjoint(report),
         "compared_with": [file.name for file in beside],
+        "folder_checked": whole_folder and is_run,
         "holds": fault is None,
         "fault": fault,
     }
 
 
-def _own_fault(report: Mapping[str, Any], recomputed: float) -> str | None:
-    if report["private"] is not True:
-        return "it was made with seeded noise"
-    if not recomputed <= report["epsilon"]:
-        return f"epsilon = {report['epsilon']:.7g} is claimed, and {recomputed:.7g} recomputed"
-    mechanisms = report["mechanisms"]
-    rho = sum(m["count"] * (m["sensitivity"] / m["noise_stddev"]) ** 2 / 2 for m in mechanisms)
-    if not rho <= report["rho"] * (1 + 1e-9):
-        return f"rho = {report['rho']:.7g} is claimed, and {rho:.7g} recomputed"
-    return None
+def _faults_of_copies(report: Mapping[str, Any], files: list[pathlib.Path]) -> Iterator[str]:
+    spends = set()
+    for file in files:
+        header, _, checksum = storage.load(file, file.stem)
+        if not same_claim(report, header["privacy"]):
+            yield f"it differs from the copy inside {file}"
+        spends.add(header["fit"]["release"] if file.name == runs.PROMPTS_FILE else checksum)
+    if len(spends) > 1:
+        yield f"it is for one spend, and {listed([file.name for file in files])} come from several"
+
+
+def _faults_of_folder(report: Mapping[str, Any], folder: pathlib.Path) -> Iterator[str]:
+    found = inventory.take(folder)
+    if found.foreign:
+        yield f"it does not cover {listed(found.foreign, 5)}: not this run's, or damaged"
+    if found.drafts:
+        yield f"it does not cover {listed(found.drafts, 5)}; finish the run that was stopped"
+    names = [mechanism.get("name", "") for mechanism in report["mechanisms"]]
+    if HOLDOUT_FILE in found.ours and not any("holdout" in name for name in names):
+        yield f"none of its mechanisms paid for {HOLDOUT_FILE}"
+    stated = f"epsilon = {report['epsilon']:.4g}, delta = {report['delta']:g} ".encode()
+    if (page := inventory.REPORT_FILE) in found.ours and stated not in (folder / page).read_bytes():
+        yield f"{page} states another guarantee"
+    if inventory.CHECKSUMS_FILE in found.ours:
+        packed = inventory.read_checksums(folder / inventory.CHECKSUMS_FILE)
+        for name in filter(packed.__contains__, found.ours):
+            if hashlib.sha256((folder / name).read_bytes()).hexdigest() != packed[name]:
+                yield f"{name} has changed since it was packed"

@@ -4,11 +4,9 @@ import pathlib
 
 import dp_accounting
 
-from vpntk_jax.auditing.claims import checked_claim
+from vpntk_jax.core import budgets
 from vpntk_jax.disk.storage import PathLike
-from vpntk_jax.errors import InputError
 from vpntk_jax.files import outputs, runs
-from vpntk_jax.privacy import ledger as ledgers
 
 
 def dp_event(source: PathLike) -> dp_accounting.DpEvent:
@@ -22,12 +20,5 @@ def dp_event(source: PathLike) -> dp_accounting.DpEvent:
     """
     path = pathlib.Path(source)
     if path.is_file() and path.suffix != runs.STORED and not outputs.json_with("mechanisms")(path):
-        rho = ledgers.read(path).rho_spent
-    else:
-        claim = checked_claim(path)
-        if claim["private"] is not True:
-            return dp_accounting.NonPrivateDpEvent()
-        if not claim["holds"]:
-            raise InputError(f"the claim of {source} does not hold: {claim['fault']}")
-        rho = claim["rho"]
-    return dp_accounting.GaussianDpEvent((2 * rho) ** -0.5) if rho else dp_accounting.NoOpDpEvent()
+        return budgets.event_of_ledger(path)
+    return budgets.event_of_run(path)

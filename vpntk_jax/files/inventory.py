@@ -21,6 +21,7 @@ from vpntk_jax.privacy.report import same_claim
 STORED_FILES = ("release.safetensors", "prompts.safetensors", "classifier.safetensors")
 REPORT_FILE, CARD_FILE, GRID_FILE, LOCK_FILE = "report.html", "README.md", "grid.png", ".lock"
 CARD_MARK = "<!-- Written by vpntk-jax"
+CHECKSUMS_FILE = "SHA256SUMS"  # Comes out of an archive that `pack` wrote.
 
 # File browsers write these unasked, so they stop nothing. They are never packed.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -31,19 +32,20 @@ _ONNX_START, _ONNX_CLAIM = b"\x12\x09vpntk-jax", b"\x0a\x07privacy\x12"  # As pr
 _ONNX_END = 1 << 23  # The bytes in which its metadata is looked for.
 _PAID = (STORED_FILES[0], STORED_FILES[2], HOLDOUT_FILE)  # Their drafts cannot be made again.
 
-Kind = Literal["ours", "unfinished", "foreign"]
+Kind = Literal["ours", "checkpoints", "drafts", "foreign"]
 
 
 class Inventory(NamedTuple):
     """Paths from the folder, with / between their parts."""
 
     ours: list[str]
-    unfinished: list[str]  # The drafts and checkpoints of a run that goes on, or was stopped.
+    checkpoints: list[str]  # Of a fit. They follow from the release, but are no result.
+    drafts: list[str]  # Of a run that goes on, or was stopped. Their content cannot be checked.
     foreign: list[str]
 
 
 def take(folder: pathlib.Path) -> Inventory:
-    found = Inventory([], [], [])
+    found = Inventory([], [], [], [])
     is_run = any((folder / name).exists() for name in (PRIVACY_FILE, *STORED_FILES))
     for path in _entries(folder) if folder.is_dir() else ():
         if path.name == IMAGES_FOLDER and is_run and path.is_dir() and not path.is_symlink():
@@ -67,11 +69,23 @@ def has_samples(folder: pathlib.Path) -> bool:
     return any((folder / name).exists() for name in (IMAGES_FOLDER, LABELS_FILE, FEATURES_FILE))
 
 
-def remove_stale_drafts(folder: pathlib.Path) -> None:
-    """Those that a kill left, of files that are free to make again. Call it under the lock."""
+def remove_stale(folder: pathlib.Path) -> None:
+    """Before writing, under the lock: an archive's checksums, and drafts that are free to redo."""
+    (folder / CHECKSUMS_FILE).unlink(missing_ok=True)
     for path in _entries(folder):
         if (name := _drafted(path)) and name not in _PAID:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def read_checksums(path: pathlib.Path) -> dict[str, str]:
+    """By file, from lines as `sha256sum` writes them."""
+    lines = path.read_bytes().decode().removesuffix("\n").split("\n")
+    return {name: digest for digest, name in (line.split("  ", 1) for line in lines)}
+
+
+def _is_a_runs_name(name: str) -> bool:
+    known = name in (*_OURS, f"{IMAGES_FOLDER}/{METADATA_FILE}")
+    return known or bool(_SAMPLE.fullmatch(name) or re.fullmatch(r"(?i)[^/]+\.onnx", name))
 
 
 def _entries(folder: pathlib.Path) -> list[pathlib.Path]:
@@ -95,12 +109,12 @@ def _drafted(path: pathlib.Path) -> str | None:
 
 def _kind(path: pathlib.Path, is_run: bool) -> Kind:
     if _drafted(path):
-        return "unfinished"
+        return "drafts"
     path.lstat()
     if path.is_symlink() or not path.is_file():
         return "foreign"
     if _CHECKPOINT.fullmatch(path.name):  # Even a cut one, which the fit starts again from nothing.
-        return "unfinished" if outputs.mentions(b'"vpntk"')(path) else "foreign"
+        return "checkpoints" if outputs.mentions(b'"vpntk"')(path) else "foreign"
     is_own = _is_export if path.suffix.lower() == ".onnx" else _OURS.get(path.name)
     try:
         return "ours" if is_run and is_own and is_own(path) else "foreign"
@@ -193,4 +207,5 @@ _OURS: dict[str, outputs.Recogniser] = {
     LABELS_FILE: _is_table,
     GRID_FILE: _is_stamped,
     FEATURES_FILE: _is_features,
+    CHECKSUMS_FILE: lambda path: all(map(_is_a_runs_name, read_checksums(path))),
 }

@@ -75,7 +75,7 @@ def locked(out: storage.PathLike) -> Iterator[pathlib.Path]:
     except filelock.Timeout as error:
         raise InputError(f"another run is writing to {folder}") from error
     with held, _without_durations(folder, lock):
-        inventory.remove_stale_drafts(folder)
+        inventory.remove_stale(folder)
         yield folder
 
 

@@ -7,10 +7,62 @@ import numpy as np
 
 from vpntk_jax.errors import listed
 from vpntk_jax.presets.quality import steps_before_noise
+from vpntk_jax.privacy.budget import Budget, make_budget
 from vpntk_jax.privacy.report import PrivacyReport
+from vpntk_jax.reports import attacker
+
+_WEAK = "Weak protection."
+# Of true positives at 1 % false ones: past ε = 4.6 at δ = 1e-5. The line is ours, not a standard's.
+_WEAK_RATE = 0.1
+_LARGEST_EPSILON = 1e3  # That `make_budget` converts.
 
 # A loss of 1 is that of an empty embedding.
 _HIGH_LOSS, _STILL_FALLING, _FEWEST_STEPS = 0.4, 0.1, 100
+
+
+def about_budget(budget: Budget) -> list[str]:
+    """For the terminal, before the spend."""
+    return about_total(budget.epsilon, budget.rho)
+
+
+def about_total(epsilon: float, rho: float) -> list[str]:
+    return [f"{_WEAK} {reason}" for reason in _by_epsilon("At", epsilon, rho)]
+
+
+def weak_protection(privacy: PrivacyReport, counts: np.ndarray | None = None) -> list[str]:
+    """Every reason why the guarantee protects little, or nothing. These lead page and terminal."""
+    if not privacy.private:
+        return ["NOT PRIVATE: the noise was seeded, so anyone can remove it. Do not share this."]
+    reasons = _by_epsilon("At", privacy.epsilon, privacy.rho) or _by_ledger(privacy)
+    size = privacy.size or (0 if counts is None else counts.sum())
+    if size * privacy.delta > 1:
+        reasons.append(
+            f"delta = {privacy.delta:g} is above one over the data's size (about {size:,.0f}), so "
+            f"by itself it would allow some {privacy.unit}s to be published whole. Data of this "
+            f"size needs --delta={10.0 ** -math.ceil(math.log10(10 * size)):g}."
+        )
+    return [f"{_WEAK} {reason}" for reason in reasons]
+
+
+def _by_epsilon(when: str, epsilon: float, rho: float) -> list[str]:
+    if (rate := attacker.true_positive_rate(rho)) <= _WEAK_RATE:
+        return []
+    return [
+        f"{when} epsilon = {epsilon:.4g}, the guarantee lets an attacker recognise up to "
+        f"{rate:.1%} of those who are in the data, at 1% false positives. Treat the results as "
+        "nearly as sensitive as the data."
+    ]
+
+
+def _by_ledger(privacy: PrivacyReport) -> list[str]:
+    """Strong runs on the same data can add up to a weak whole."""
+    totals = [
+        make_budget(epsilon=min(spent, _LARGEST_EPSILON), delta=one.delta)
+        for one in privacy.single_spends
+        if one.occasion and (spent := one.occasion.ledger_spent_epsilon or 0) > one.epsilon
+    ]
+    worst = max(totals, key=lambda total: total.rho, default=privacy)
+    return _by_epsilon("With the earlier runs on the same data, at", worst.epsilon, worst.rho)
 
 
 def about_spend(
@@ -19,18 +71,13 @@ def about_spend(
     """`counts` may end with one more, of the images that have none of several labels."""
     if counts is None:
         return []
-    cautions, smallest = [], privacy.smallest_useful_class
+    smallest = privacy.smallest_useful_class
     if small := [name for name, count in zip(classes, counts, strict=False) if count < smallest]:
-        cautions.append(
+        return [
             f"By their noised counts these classes have under {smallest:.0f} {privacy.unit}s, "
             f"too small for this epsilon, and will be learned poorly: {listed(small, 30)}"
-        )
-    if counts.sum() * privacy.delta > 1:
-        cautions.append(
-            f"delta = {privacy.delta:g} is above one over the noised size ({counts.sum():.0f}), "
-            "which is a weak guarantee; use a smaller --delta for data of this size"
-        )
-    return cautions
+        ]
+    return []
 
 
 def about_fit(losses: np.ndarray, privacy: PrivacyReport, counts: np.ndarray | None) -> list[str]:

@@ -1,12 +1,12 @@
-"""What went into a run besides the data: public models with their terms, and public choices."""
+"""What went into a run besides the data: the models whose terms bind it, and public choices."""
 
 import dataclasses
+import pathlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.models.backbones.built_in import terms_of
-from vpntk_jax.models.generators.loading import default_generator
 
 _UNKNOWN_TERMS = "Supplied by the operator, who must check its terms and its training data."
 _BUILT_IN_TERMS = (
@@ -42,29 +42,38 @@ class Provenance:
     channels: int | None = None
     choice: str | None = None  # Which synthesiser was taken, and why.
 
-    def with_priors(self) -> "Provenance":
-        """Every release starts from the built-in generator, whatever makes the samples later."""
-        if self.size is None or (name := default_generator(self.size)) == self.generator:
-            return self
-        terms = f"Its samples set the release's first centres and scales. {_BUILT_IN_TERMS}"
-        priors = PublicModel("Generator of the priors", name, terms)
-        return dataclasses.replace(self, models=[*self.models, priors])
-
     @property
     def from_pool(self) -> bool:
         return (self.generator or "").startswith(_POOL)
 
     @property
     def all_models(self) -> list[PublicModel]:
-        models = [
-            PublicModel(role, str(identity), terms_of(identity))
-            for role, identity in self.backbones.items()
-            if identity
-        ]
+        """Each once, and never by its local path."""
+        roles: dict[str, dict[str, BackboneIdentity]] = {}
+        for role, identity in self.backbones.items():
+            if identity:
+                roles.setdefault(identity.sha256, {})[role] = identity
+        models = [_backbone(by_role) for by_role in roles.values()]
         if self.generator:
             kind = "".join(self.generator.partition(":")[:2])
             terms = _GENERATOR_TERMS.get(kind, _UNKNOWN_TERMS)
-            models.append(
-                PublicModel("Pool" if self.from_pool else "Generator", self.generator, terms)
-            )
+            prefix = kind if kind.endswith(":") and kind in _GENERATOR_TERMS else ""
+            name = prefix + _last_part(self.generator.removeprefix(prefix))
+            models.append(PublicModel("Pool" if self.from_pool else "Generator", name, terms))
         return [*models, *self.models]
+
+
+def _backbone(by_role: Mapping[str, BackboneIdentity]) -> PublicModel:
+    first = next(iter(by_role.values()))
+    # Files before format 4 have a folder's whole path. A hub's name has a slash too, but no root.
+    name = _last_part(first.name) if pathlib.PureWindowsPath(first.name).root else first.name
+    sizes = " and ".join(dict.fromkeys(str(each.input_size) for each in by_role.values()))
+    return PublicModel(
+        ", ".join(by_role).capitalize(),
+        f"{name} at {sizes} px with weights {first.sha256[:12]}",
+        terms_of(first),
+    )
+
+
+def _last_part(path: str) -> str:
+    return pathlib.PureWindowsPath(path).name  # It splits at either kind of slash.

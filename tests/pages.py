@@ -16,4 +16,4 @@ class Page(html.parser.HTMLParser):
         self.sources += [value for name, value in attributes if name in ("src", "href", "onload")]
 
     def handle_data(self, data):
-        self.text += data
+        self.text += data * (self.lasttag != "style")

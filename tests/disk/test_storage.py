@@ -59,3 +59,18 @@ def test_text_stays_text_in_a_csv(tmp_path):
     tables.write_csv(tmp_path / "t.csv", ["h"], [cells])
     with (tmp_path / "t.csv").open(newline="", encoding="utf-8") as file:
         assert list(csv.reader(file))[1] == ["'=1+1", "'@x", "' +a", "'-1+1", *cells[4:]]
+
+
+def test_a_sensitive_file_is_its_owners_from_the_first_byte(path):
+    for target in (path, path.parent / "a/b/file"):
+        with storage.replacing(target, sensitive=True) as draft:
+            assert draft.stat().st_mode & 0o777 == 0o600
+        assert target.stat().st_mode & 0o777 == 0o600
+    assert [folder.stat().st_mode & 0o777 for folder in target.parents[:2]] == [0o700] * 2
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o440])
+def test_a_replaced_file_keeps_its_mode(path, mode):
+    path.chmod(mode)
+    storage.write_bytes(path, b"new")
+    assert path.stat().st_mode & 0o777 == mode

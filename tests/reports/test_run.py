@@ -1,3 +1,4 @@
+import hashlib
 import importlib.metadata
 import json
 
@@ -6,13 +7,18 @@ import pytest
 from dp_accounting.pld import privacy_loss_distribution
 
 import vpntk_jax
+from tests.claims import privacy_of, write_run
 from tests.pages import Page
+from vpntk_jax.files import runs
 from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.privacy.budget import make_budget
-from vpntk_jax.privacy.report import Occasion, PrivacyReport, Purpose, Spend
+from vpntk_jax.privacy.dossier import Dossier, identified_by
+from vpntk_jax.privacy.report import Occasion, Purpose
+from vpntk_jax.privacy.sites import combined_claim
 from vpntk_jax.reports import attacker
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
+from vpntk_jax.reports.verdict import Verdict
 from vpntk_jax.synthesis import gallery
 from vpntk_jax.synthesis.sampling import Sample
 
@@ -26,7 +32,6 @@ def test_a_runs_page_is_whole_and_self_contained(finished_run):
         "ε = 10 ",
         "adding or removing one image",
         "labels the images",
-        "not converge",
     ):
         assert text in page.text
     assert "Not recorded" not in page.text
@@ -36,6 +41,7 @@ def test_a_runs_page_is_whole_and_self_contained(finished_run):
 def test_names_stay_text_and_the_holdout_is_noised_once_from_the_budget(clusters, tmp_path):
     features, labels = clusters[0], np.array(NAMES)[np.arange(1500) % 3]
     options = {"epsilon": 4, "holdout": (features[:600], labels[:600]), "classes": [*NAMES, "few"]}
+    options["ledger"] = "none"
     sizes = []
     for out in ("a", "a", "b"):
         vpntk_jax.train((features[600:], labels[600:]), out=tmp_path / out, **options)
@@ -52,18 +58,9 @@ def test_names_stay_text_and_the_holdout_is_noised_once_from_the_budget(clusters
     assert " ".join(f"{max(n, 0):,}" for n in scores["confusion_matrix"][1]) in page.text
 
 
-def privacy_of(*purposes, epsilon=1, **changes):
-    budget = make_budget(epsilon=epsilon)
-    noise = (len(purposes) / (2 * budget.rho)) ** 0.5
-    spends = [
-        Spend(name="?", purpose=p, sensitivity=1, noise_stddev=noise, count=1) for p in purposes
-    ]
-    terms = {"private": True, "class_names_source": "given", "mechanisms": tuple(spends)}
-    return PrivacyReport(**vars(budget) | terms | changes)
-
-
-def page_of(folder, privacy, classes=("a", "b"), **options):
-    write_report(folder, "Title", privacy=privacy, classes=classes, counts=None, **options)
+def page_of(folder, privacy, classes=("a", "b"), counts=None, subject="Synthetic data", **options):
+    runs.write_privacy(folder, privacy)
+    write_report(folder, subject, privacy=privacy, classes=classes, counts=counts, **options)
     return Page(folder / "report.html")
 
 
@@ -91,24 +88,83 @@ def test_the_dossier_says_when_with_what_and_how_strong(tmp_path):
         "One person, with all of their images",
     ):
         assert fact in text
-    assert "protection is weak" not in text
-    assert "protection is weak" in page_of(tmp_path, privacy_of(Purpose.TRAINING, epsilon=10)).text
+    assert "weak" not in text.lower()
 
 
-@pytest.mark.parametrize("generator", [None, "pool:public", "instance64"])
-def test_the_generator_behind_the_priors_is_named_once(tmp_path, generator):
-    provenance = Provenance(generator=generator, size=64)
-    text = page_of(tmp_path, privacy_of(Purpose.STRUCTURE), provenance=provenance).text
-    assert text.count("instance64") == text.count("licensed for non-commercial research") == 1
-    assert "not for diagnosis" in text
-    classifier = page_of(tmp_path, privacy_of(Purpose.TRAINING), provenance=Provenance(size=64))
-    assert "instance64" not in classifier.text
+def test_the_operators_words_stay_text_and_the_method_comes_after_the_signatures(tmp_path):
+    about = Dossier(title=NAMES[0], purpose="Teaching", operator="A & B", recipient="C", note="N°1")
+    occasion = Occasion(day="2031-02-03", persons=identified_by("mrn", None), dossier=about)
+    run = write_run(tmp_path, privacy := privacy_of(unit="person", occasion=occasion))
+    page = page_of(run, privacy, losses=np.ones(3))
+    assert "script" not in page.tags
+    checksum = hashlib.sha256((run / "release.safetensors").read_bytes()).hexdigest()
+    said = (*vars(about).values(), "“mrn”", checksum, "Signature", "Appendix", "The fit's loss")
+    assert (places := list(map(page.text.index, said))) == sorted(places)
+    assert "| Operator | A &amp; B |" in (run / "README.md").read_text("utf-8")
+    assert "Teaching" not in (run / "privacy.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("privacy", "size", "reason"),
+    [
+        (privacy_of(epsilon=100), 500, "epsilon = 100"),
+        (privacy_of(epsilon=5), 500, "epsilon = 5"),
+        (privacy_of(delta=1e-2), 500, "--delta=0.0001"),
+        (privacy_of(), 200_000, "--delta=1e-07"),
+        (privacy_of(occasion=Occasion(ledger_spent_epsilon=9)), 500, "earlier runs"),
+        (privacy_of(private=False), 500, "seeded"),
+    ],
+)
+def test_weak_protection_leads_the_page_and_the_terminal(tmp_path, caplog, privacy, size, reason):
+    good = Verdict("good", "Likely to be useful.")
+    text = page_of(tmp_path, privacy, counts=np.full(2, size / 2), verdict=good).text
+    standing = "Weak protection" if privacy.private else "NOT PRIVATE"
+    assert text.startswith(standing)
+    assert text.index(reason) < text.index(good.headline) < text.index("The guarantee")
+    assert "publishable" not in text.lower()
+    assert caplog.messages[0].startswith(standing)
+    assert reason in caplog.messages[0]
+
+
+def test_the_card_of_a_weak_run_says_so_first(tmp_path):
+    card = (write_run(tmp_path, privacy_of(epsilon=100)) / "README.md").read_text("utf-8")
+    assert card.index("Weak protection") < card.index("not for diagnosis")
 
 
 def test_seeded_noise_claims_nothing(tmp_path):
     text = page_of(tmp_path, privacy_of(Purpose.TRAINING, private=False)).text
-    assert "NOT PRIVATE" in text
     assert "ε" not in text
+    assert "Signature" not in text
+
+
+def test_a_file_that_came_during_the_run_is_told_of_but_not_named(tmp_path):
+    assert "not this run's" not in page_of(tmp_path, privacy_of()).text
+    (tmp_path / "Roe_Jane.dcm").write_bytes(b"film")
+    text = page_of(tmp_path, privacy_of()).text
+    assert "not this run's" in text
+    assert "Roe" not in text
+
+
+@pytest.mark.parametrize("generator", [None, "pool:/home/roe/public", r"C:\roe\ours", "../roe/g"])
+def test_each_binding_model_is_named_once_and_by_no_path(tmp_path, generator):
+    own = BackboneIdentity(name="/home/roe/our-vit", input_size=64, sha256="ab" * 32)
+    provenance = Provenance(backbones={"Views": own, "Labeller": own}, generator=generator, size=64)
+    text = page_of(tmp_path, privacy_of(Purpose.STRUCTURE), provenance=provenance).text
+    assert text.count("our-vit") == 1
+    assert "roe" not in text
+    assert "non-commercial" not in text
+
+
+@pytest.mark.parametrize(("disjoint", "rule"), [(True, "no person is in two"), (False, "add up")])
+def test_a_combined_dossier_lists_the_sites_and_their_rule(tmp_path, disjoint, rule):
+    site = privacy_of(Purpose.TRAINING, Purpose.HOLDOUT)
+    parts = [(site.with_dossier(Dossier(title=f"Ward {n}")), np.array([n])) for n in range(3)]
+    earlier = combined_claim(parts[:2], disjoint=not disjoint)
+    privacy = combined_claim([(earlier, np.zeros(1)), parts[2]], disjoint=disjoint)
+    text = page_of(tmp_path, privacy, subject="Classifier").text
+    assert all(row in text for row in ("1.1 Ward 0", "1.2 Ward 1", "2 Ward 2"))
+    assert rule in text[text.index("The sites") : text.index("Combined earlier")]
+    assert "lost" not in text
 
 
 @pytest.mark.parametrize("epsilon", [0.1, 1, 8])
@@ -155,8 +211,3 @@ def test_samples_get_a_card_in_which_names_stay_text(tmp_path):
         "ε = 1 and δ = 1e-05",
     ):
         assert text in card
-
-    (tmp_path / "README.md").write_text("mine")
-    gallery.write_gallery(tmp_path, classes, samples)
-    page_of(tmp_path, privacy_of(Purpose.EMBEDDING), classes, **options)
-    assert (tmp_path / "README.md").read_text() == "mine"

@@ -11,7 +11,7 @@ from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError, listed
 from vpntk_jax.files import inventory, runs
 from vpntk_jax.files.holdout import HOLDOUT_FILE
-from vpntk_jax.privacy.report import same_claim
+from vpntk_jax.privacy.report import PrivacyReport, Purpose, same_claim
 
 _CLAIM = ("epsilon", "delta", "rho", "unit", "neighbours", "private")
 
@@ -61,10 +61,11 @@ def _faults_of_folder(report: Mapping[str, Any], folder: pathlib.Path) -> Iterat
     found = inventory.take(folder)
     if found.foreign:
         yield f"it does not cover {listed(found.foreign, 5)}: not this run's, or damaged"
+        return  # The claim's own file may be among them.
     if found.drafts:
         yield f"it does not cover {listed(found.drafts, 5)}; finish the run that was stopped"
-    names = [mechanism.get("name", "") for mechanism in report["mechanisms"]]
-    if HOLDOUT_FILE in found.ours and not any("holdout" in name for name in names):
+    purposes = {spend.purpose for spend in PrivacyReport.from_json(report).mechanisms}
+    if HOLDOUT_FILE in found.ours and Purpose.HOLDOUT not in purposes:
         yield f"none of its mechanisms paid for {HOLDOUT_FILE}"
     stated = f"epsilon = {report['epsilon']:.4g}, delta = {report['delta']:g} ".encode()
     if (page := inventory.REPORT_FILE) in found.ours and stated not in (folder / page).read_bytes():

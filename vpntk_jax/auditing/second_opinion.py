@@ -8,7 +8,6 @@ from typing import Any
 import scipy.optimize
 import scipy.special
 
-
 Claim = Mapping[str, Any]
 
 

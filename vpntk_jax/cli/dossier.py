@@ -16,4 +16,11 @@ FLAGS: dict[str, Flag] = {
 }
 DOSSIER = ("title", "purpose", "operator", "recipient", "note", "dossier")
 
-COMMANDS: dict[str, Command] = {}
+COMMANDS: dict[str, Command] = {
+    "pack": Command(
+        "Write one archive of a --run's publishable files, with their checksums.",
+        ("run", "out"),
+        (),
+        own_flags={"out": (TEXT, "The .zip file to write, outside the run's folder.")},
+    ),
+}

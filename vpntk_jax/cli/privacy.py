@@ -1,6 +1,6 @@
 """Budgets, ledgers, hosts and the audit."""
 
-from vpntk_jax.cli.base import NUMBER, SWITCH, TEXT, WHOLE, Command, Flag, Result
+from vpntk_jax.cli.base import NUMBER, SWITCH, TEXT, WHOLE, Command, Flag, Result, wrote
 from vpntk_jax.errors import InputError
 
 FLAGS: dict[str, Flag] = {
@@ -22,6 +22,7 @@ FLAGS: dict[str, Flag] = {
         TEXT,
         "add_remove (default), or replace_one (the paper's), which doubles the noise.",
     ),
+    "title": (TEXT, "The name of the data set."),
     "note": (TEXT, "A remark for this spend's entry in --ledger, such as its purpose."),
     "process_id": (WHOLE, "This process's number, from 0, to join hosts by hand."),
     "processes": (WHOLE, "How many there are, to join hosts by hand."),
@@ -47,10 +48,12 @@ def _budget(result: Result) -> str:
         lines += map(_entry, result["spends"])
         return "\n".join(
             [
+                *result["weak_protection"],
                 *lines,
                 f"Spent: epsilon = {result['epsilon_spent']:.6g} (rho = {result['rho_spent']:.6g})",
                 f"Left: rho = {result['rho_left']:.6g}, enough for one run at epsilon = "
                 f"{result['epsilon_left']:g}",
+                *([wrote(result["page"])] if "page" in result else []),
             ]
         )
     claimed, recomputed = result["epsilon"], result["recomputed_epsilon"]
@@ -62,7 +65,13 @@ def _budget(result: Result) -> str:
         if result["compared_with"]
         else "Only its arithmetic was checked: no release, prompts or classifier lie beside it."
     )
-    return f"The claim holds: {found}, at {terms}\n{compared}"
+    lines = [*result["weak_protection"], f"The claim holds: {found}, at {terms}", compared]
+    if result["sites"]:
+        stated = ", and rests on the statement that nobody is at two (--disjoint)"
+        lines.append(f"It combines {result['sites']} sites{stated * result['assumes_disjoint']}.")
+    if result["folder_checked"]:
+        lines.append("The folder holds only this run's files.")
+    return "\n".join(lines)
 
 
 def _entry(spend: Result) -> str:
@@ -96,6 +105,8 @@ COMMANDS: dict[str, Command] = {
             "total_epsilon",
             "unit",
             "neighbours",
+            "out",
+            "title",
             "run",
             "epsilon",
             "rho",
@@ -103,6 +114,7 @@ COMMANDS: dict[str, Command] = {
             "delta",
         ),
         _budget,
+        {"out": (TEXT, "An .html file, for one page of all that --ledger has paid for.")},
     ),
     "audit": Command(
         "Attack the mechanisms with canaries, for a lower bound on epsilon. Reads no data.",

@@ -1,14 +1,11 @@
 """`vpntk budget`: a ledger's balance, conversions, and the check of a run's claim."""
 
-import dataclasses
-import pathlib
 from typing import Any
 
-from vpntk_jax.auditing.claims import checked_claim
+from vpntk_jax.core import budgets
 from vpntk_jax.disk.storage import PathLike
-from vpntk_jax.errors import InputError, require_positive
-from vpntk_jax.privacy import ledger as ledgers
-from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
+from vpntk_jax.errors import InputError
+from vpntk_jax.reports.ledger import claim_ledger_page, write_ledger_page
 
 
 def budget(
@@ -17,6 +14,8 @@ def budget(
     total_epsilon: float | None = None,
     unit: str | None = None,
     neighbours: str | None = None,
+    out: PathLike | None = None,
+    title: str | None = None,
     run: PathLike | None = None,
     epsilon: float | None = None,
     rho: float | None = None,
@@ -30,9 +29,12 @@ def budget(
       total_epsilon: first creates `ledger` with this total.
       unit: of a new ledger: "image" (the default) or "person".
       neighbours: of a new ledger: "add_remove" (the default) or "replace_one".
-      run: a privacy.json or its folder. Returns its `epsilon`, the `recomputed_epsilon` of an
-        independent accountant, the files whose own copy it was `compared_with`, whether the claim
-        `holds`, and if not, its `fault`.
+      out: an .html file, for one page of all that `ledger` has paid for.
+      title: of the data set, for that page.
+      run: a run's folder, or its privacy.json. Returns its `epsilon`, the `recomputed_epsilon` of
+        an independent accountant, the files whose own copy it was `compared_with`, whether the
+        claim `holds`, and if not, its `fault`. A file in the folder that is not the run's is a
+        fault. `weak_protection` lists why a claim that holds may protect little.
       epsilon: returns `epsilon`, `rho` and `sigma` for it.
       rho: the same, from zCDP.
       sigma: the same, from one Gaussian's noise over its sensitivity.
@@ -48,27 +50,22 @@ def budget(
         )
     terms: dict[str, Any] = {"delta": delta, "unit": unit, "neighbours": neighbours}
     terms = {name: value for name, value in terms.items() if value is not None}
-    if ledger is not None and total_epsilon is not None:
-        ledgers.create(ledger, make_budget(epsilon=total_epsilon, **terms))
-    elif total_epsilon is not None or terms.keys() - (set() if ledger or run else {"delta"}):
+    is_new = ledger is not None and total_epsilon is not None
+    allowed = set() if ledger or run else {"delta"}
+    if not is_new and (total_epsilon is not None or terms.keys() - allowed):
         raise InputError("those terms are for a new ledger: give --ledger and --total_epsilon")
-    if ledger is not None:
-        return _balance(ledgers.read(ledger))
+    if (out is not None and ledger is None) or (title is not None and out is None):
+        raise InputError("a page of all spends needs --ledger and --out")
     if run is not None:
-        return checked_claim(pathlib.Path(run))
-    if sigma is not None:
-        require_positive("sigma", sigma)
-        rho = 0.5 / sigma / sigma
-    same = make_budget(epsilon=epsilon, rho=rho, delta=terms.get("delta", DEFAULT_DELTA))
-    sigma = (2 * same.rho) ** -0.5
-    return {"epsilon": same.epsilon, "delta": same.delta, "rho": same.rho, "sigma": sigma}
-
-
-def _balance(ledger: ledgers.Ledger) -> dict[str, Any]:
-    return dataclasses.asdict(ledger.total) | {
-        "epsilon_spent": ledger.epsilon_of(ledger.rho_spent),
-        "rho_spent": ledger.rho_spent,
-        "epsilon_left": ledger.epsilon_left,
-        "rho_left": ledger.rho_left,
-        "spends": [dataclasses.asdict(entry) for entry in ledger.entries],
-    }
+        return budgets.check_run(run)
+    if ledger is None:
+        return budgets.convert(epsilon, rho, sigma, **terms)
+    if out is not None:
+        claim_ledger_page(out)
+    if total_epsilon is not None:
+        budgets.create_ledger(ledger, total_epsilon, **terms)
+    balance = budgets.balance(ledger)
+    if out is None:
+        return balance
+    write_ledger_page(out, balance, title)
+    return balance | {"page": str(out)}

@@ -2,18 +2,16 @@
 
 import dataclasses
 import itertools
-import json
 import pathlib
 from typing import Any
 
 import dp_accounting
-import numpy as np
 
 from vpntk_jax.auditing.claims import checked_claim
 from vpntk_jax.disk import storage
 from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError, require_positive
-from vpntk_jax.files import runs
+from vpntk_jax.files import outputs
 from vpntk_jax.privacy import ledger as ledgers
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
 from vpntk_jax.privacy.report import PrivacyReport
@@ -33,17 +31,20 @@ def convert(
 
 
 def create_ledger(path: PathLike, total_epsilon: float, **terms: Any) -> None:
+    outputs.require_unpublished(path)
     ledgers.create(path, make_budget(epsilon=total_epsilon, **terms))
 
 
 def balance(path: PathLike) -> dict[str, Any]:
     ledger = ledgers.read(path)
     so_far = itertools.accumulate(entry.rho for entry in ledger.entries)
+    spent = ledger.epsilon_of(ledger.rho_spent)
     return dataclasses.asdict(ledger.total) | {
-        "epsilon_spent": ledger.epsilon_of(ledger.rho_spent),
+        "epsilon_spent": spent,
         "rho_spent": ledger.rho_spent,
         "epsilon_left": ledger.epsilon_left,
         "rho_left": ledger.rho_left,
+        "weak_protection": cautions.about_total(spent, ledger.rho_spent),
         "spends": [
             dataclasses.asdict(entry)
             | {"epsilon": ledger.epsilon_of(entry.rho), "epsilon_so_far": ledger.epsilon_of(rho)}
@@ -60,7 +61,8 @@ def check_run(run: PathLike) -> dict[str, Any]:
     if claim["holds"] and claim["compared_with"]:
         file = (path if path.is_dir() else path.parent) / claim["compared_with"][0]
         header, arrays, _ = storage.load(file, file.stem)
-        weak = cautions.weak_protection(PrivacyReport.from_json(header["privacy"]), arrays.get("counts"))
+        privacy = PrivacyReport.from_json(header["privacy"])
+        weak = cautions.weak_protection(privacy, arrays.get("counts"))
     elif claim["holds"]:
         weak = cautions.about_total(claim["epsilon"], claim["rho"])
     return claim | {"weak_protection": weak}

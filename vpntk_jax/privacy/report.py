@@ -33,7 +33,7 @@ class Purpose(enum.StrEnum):
     CALIBRATION = "Calibrating the probabilities"
     HOLDOUT = "Accuracy on held-out images"
     SURVEY = "A survey of the images' sizes, colours and poses"
-    CODES = "The codes that images are painted from"
+    CODES = "Short codes of what images show"
     PRECONDITIONER = "The features' second moments"
     THRESHOLD = "Choosing the operating point"
     NOVELTY = "Marking images unlike the training data"

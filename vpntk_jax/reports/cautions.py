@@ -49,8 +49,8 @@ def _by_epsilon(when: str, epsilon: float, rho: float) -> list[str]:
         return []
     return [
         f"{when} epsilon = {epsilon:.4g}, the guarantee lets an attacker recognise up to "
-        f"{rate:.1%} of those who are in the data, at 1% false positives. Treat the results as "
-        "nearly as sensitive as the data."
+        f"{rate:.1%} of those who are in the data, at 1% false positives. Do not publish on "
+        "the strength of it alone."
     ]
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.files import outputs
-from vpntk_jax.privacy.dossier import Dossier
-from vpntk_jax.reports import attacker, cautions
+from vpntk_jax.reports import attacker
 from vpntk_jax.reports.pages import write_page
 
 
@@ -17,15 +16,14 @@ def claim_ledger_page(path: PathLike) -> None:
     outputs.claim_sensitive(path, ".html", lambda file: outputs.is_page(file) and is_ledgers(file))
 
 
-def write_ledger_page(path: PathLike, balance: Mapping[str, Any], about: Dossier) -> None:
+def write_ledger_page(path: PathLike, balance: Mapping[str, Any], title: str | None) -> None:
     """`balance` is what `budget` returns for a ledger."""
     write_page(
         path,
         "ledger.html",
         sensitive=True,
         balance=balance,
-        about=about,
-        weaknesses=cautions.about_total(balance["epsilon_spent"], balance["rho_spent"]),
+        title=title,
         true_positive_rate=attacker.true_positive_rate(balance["rho_spent"]),
         today=datetime.datetime.now(datetime.UTC).date().isoformat(),
         version=importlib.metadata.version("vpntk-jax"),

@@ -12,13 +12,15 @@ from vpntk_jax.data.sources.opening import for_any_source, open_images
 
 
 def test_every_option_is_a_flag():
-    assert {*READING, "unit", "preparation"} == set(Reading.__annotations__)
+    assert {*READING, "unit", "group_column", "preparation"} == set(Reading.__annotations__)
 
 
 def test_what_is_stored_is_followed(photos):
     made = open_images(photos, framing="Pad", window="lung", value_range=(0, 4095)).preparation
     stored = Preparation.from_json(json.loads(json.dumps(made.to_json())))
-    assert stored == made == Preparation("pad", (-600, 1500), (0, 4095), draft=True)
+    assert (
+        stored == made == Preparation("pad", (-600, 1500), (0, 4095), draft=True, as_acquired=True)
+    )
     assert open_images(photos, preparation=stored, framing="pad").preparation == stored
     assert open_images(photos, preparation=Preparation.from_json(None)).preparation == Preparation()
     for flag, value in (("framing", "crop"), ("window", "bone")):
@@ -44,6 +46,6 @@ def test_a_bad_option_is_named(photos, options):
     "options", [{"value_range": (0, 9)}, {"window": "lung"}, {"framing": "pad"}]
 )
 def test_options_for_pixels_are_refused_for_features(clusters, options):
-    with pytest.raises(InputError, match="does not apply to features"):
+    with pytest.raises(InputError, match=r"does not apply to .*features"):
         open_source(clusters, **options)
     assert len(open_source(clusters, **for_any_source(options)).names) == 1500

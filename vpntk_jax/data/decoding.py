@@ -13,7 +13,9 @@ import numpy as np
 from jaxtyping import Int
 from PIL import Image
 
-from vpntk_jax.data.formats.pictures import RANGE, SIZE, VALUES, UnreadableImage, square_pixels
+from vpntk_jax.data.formats.faults import UnreadableImage
+from vpntk_jax.data.formats.levels import RANGE, REMARKS, SIZE, VALUES
+from vpntk_jax.data.formats.pictures import square_pixels
 from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.errors import InputError
 from vpntk_jax.runtime.progress import progress
@@ -62,6 +64,7 @@ class Decoder:
     ):
         self.origin, self.names, self.preparation = origin, names, preparation
         self.problems: dict[int, str] = {}
+        self.remarks: dict[int, Sequence[str]] = {}  # On files that could be read.
         self.said: set[str] = set()
         self.kept_bytes, self.room = 0, MAX_KEPT_BYTES
         self._fetch, self._skip_unreadable = fetch, skip_unreadable
@@ -92,7 +95,7 @@ class Decoder:
             yield None if square is None else np.broadcast_to(square, (shape[0], *shape))
 
     def looks(self, rows: Indices) -> np.ndarray:
-        """One `LOOK` for each row. It fills `problems`, and refuses nothing."""
+        """One `LOOK` for each row. It fills `problems` and `remarks`, and refuses nothing."""
         fresh = rows[~self._looked[rows]]
         if len(fresh):
             self.keep([] if self._squares else [_THUMBNAIL])
@@ -132,6 +135,8 @@ class Decoder:
                 picture.info.get(VALUES, np.nan),
                 picture.info.get(RANGE, np.nan),
             )
+            if remarks := picture.info.get(REMARKS):
+                self.remarks[row] = remarks
         self._looked[row] = True
 
     def _attempt(

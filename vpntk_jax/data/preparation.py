@@ -34,6 +34,9 @@ class Preparation:
     window: Pair | None = None  # Centre and width.
     value_range: Pair | None = None
     draft: bool = False  # Whether a large picture may be shrunk while it is decoded.
+    # Whether scans keep the plane, shape and side that their headers tell, with their known
+    # faults mended, and stacks their channels. A model that learnt without must go on without.
+    as_acquired: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -46,6 +49,7 @@ class Preparation:
             _window(stored.get("window")),
             _value_range(stored.get("value_range")),
             bool(stored.get("draft")),
+            bool(stored.get("as_acquired")),
         )
 
     @property
@@ -74,12 +78,13 @@ def preparation_of(reading: Mapping[str, Any]) -> Preparation:
                 f"the model's images were prepared with the {name} {kept}, not {given}; "
                 f"leave out --{name}"
             )
-    stored = stored or Preparation(draft=True)
+    stored = stored or Preparation(draft=True, as_acquired=True)
     return Preparation(
         framing or stored.framing,
         window or stored.window,
         _value_range(reading.get("value_range")) or stored.value_range,
         stored.draft,
+        stored.as_acquired,
     )
 
 

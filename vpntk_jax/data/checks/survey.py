@@ -1,11 +1,11 @@
 """Whether the images can be read, and whether their values fit the range that they are read in."""
 
-import math
+import collections
 from collections.abc import Iterator
 
 import numpy as np
 
-from vpntk_jax.data.checks.concerns import Concern
+from vpntk_jax.data.checks.concerns import Concern, loss
 from vpntk_jax.data.decoding import Decoder, Indices
 from vpntk_jax.data.reading import Reading
 from vpntk_jax.errors import listed
@@ -13,9 +13,13 @@ from vpntk_jax.errors import listed
 NEARLY_ALL = 0.9
 
 _TOLERANCE = 0.01  # Of the range.
-_FARTHEST = 2**32 - 1  # That a suggested range reaches.
 # The part of a 16-bit range that 12 bits fill, and 14.
 _NARROW, _DIM = 1 / 15, 1 / 3.9
+# The same for all data: the user's flag is published, so no pixel may have chosen it.
+_USUAL_RANGES = (
+    "--value_range=0,4095 for 12 bits, 0,1023 for 10, 0,16383 for 14, 0,65535 for 16, "
+    "-1024,3071 for CT, or 0,255, 0,1 or -1,1 for floats"
+)
 
 
 def reading_concerns(decoder: Decoder, rows: Indices, reading: Reading) -> Iterator[Concern]:
@@ -34,14 +38,23 @@ def reading_concerns(decoder: Decoder, rows: Indices, reading: Reading) -> Itera
             "fatal",
         )
     elif problems:
-        yield Concern(f"Skipping unreadable files: {listed(problems, 50)}")
+        yield loss(len(problems), len(rows), f"are unreadable: {listed(problems, 50)}", "mend them")
     if not_finite == len(decoder.names):
         yield Concern("every image holds NaN or infinite values", "fatal")
     elif not_finite:
-        yield Concern(f"Leaving out {not_finite} images that hold NaN or infinite values")
+        yield loss(not_finite, len(rows), "hold NaN or infinite values", "fill those in")
+    yield from _remarks(decoder, rows)
     ranged = looks[looks["readable"] & ~np.isnan(looks["range"][:, 0])]
     if len(ranged):
         yield from _range_concerns(ranged, decoder)
+
+
+def _remarks(decoder: Decoder, rows: Indices) -> Iterator[Concern]:
+    names = collections.defaultdict(list)
+    for row in rows[np.isin(rows, list(decoder.remarks))].tolist():
+        for remark in decoder.remarks[row]:
+            names[remark].append(decoder.names[row])
+    return (Concern(f"In {listed(own)}, {remark}") for remark, own in names.items())
 
 
 def _range_concerns(looks: np.ndarray, decoder: Decoder) -> Iterator[Concern]:
@@ -51,24 +64,17 @@ def _range_concerns(looks: np.ndarray, decoder: Decoder) -> Iterator[Concern]:
     width, preparation = high - low, decoder.preparation
     outside = (least < low - _TOLERANCE * width) | (most > high + _TOLERANCE * width)
     span, used = f"the range {low[0]:g} to {high[0]:g}", (most - least) / width
-    remedy = f"--value_range={_suggested(least.min(), most.max())}"
     if outside.mean() > 0.5 or (most <= low + _TOLERANCE * width).all():
         yield Concern(
-            f"the images' values do not fit {span}; declare theirs, as with {remedy}", "grave"
+            f"the images' values do not fit {span}; declare theirs, as with {_USUAL_RANGES}",
+            "grave",
         )
     elif outside.any():
         yield Concern(f"Clipping {outside.sum()} images to {span}")
     elif preparation.value_range is None and (deep := width > 255).any():
-        text = f"the images fill little of {span}; declare their own, as with {remedy}"
+        text = f"the images fill little of {span}; declare their own, as with {_USUAL_RANGES}"
         if np.mean(used[deep] <= _NARROW) >= NEARLY_ALL:
             # A model that stores no preparation was trained on its images as they are read here.
             yield Concern(text, "grave" if preparation.draft else "warning")
         elif np.mean(used[deep] <= _DIM) >= NEARLY_ALL:
             yield Concern(text)
-
-
-def _suggested(least: float, most: float) -> str:
-    """Round, since the user's flag is stored and must not tell an image's own extreme."""
-    least, most = max(least, -_FARTHEST), min(most, _FARTHEST)
-    high = max(2 ** math.ceil(math.log2(max(most, 1) + 1)) - 1, 1)
-    return f"{-(2 ** math.ceil(math.log2(max(-least, 1)))) if least < 0 else 0},{high}"

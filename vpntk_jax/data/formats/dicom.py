@@ -1,140 +1,84 @@
 """DICOM files, through pydicom. Of a file, only its pixels and the tags asked for get past here."""
 
 import functools
+import gzip
+import io
+import os
 from collections.abc import Callable, Sequence
 from typing import IO, Any
 
-import numpy as np
 import pydicom
 from PIL import Image
-from pydicom import datadict, pixels, uid
-from pydicom.multival import MultiValue
+from pydicom import pixels, uid
 
-from vpntk_jax.data.formats.scans import Header, own_range, require_small_volume, windowed
-from vpntk_jax.data.labels.labelling import SEPARATOR, heading_key
-from vpntk_jax.data.preparation import Pair, Preparation, range_of_window
+from vpntk_jax.data.formats import dicom_geometry, dicom_levels, dicom_tags
+from vpntk_jax.data.formats.dicom_tags import identifies, keyword_of
+from vpntk_jax.data.formats.faults import (
+    CUT_SHORT,
+    MAX_BYTES,
+    PastLimit,
+    UnreadableImage,
+    read_at_most,
+    require_small_volume,
+)
+from vpntk_jax.data.formats.scans import Header
+from vpntk_jax.data.preparation import Preparation
+
+__all__ = ["identifies", "keyword_of", "read_header", "read_slices"]
 
 _SYNTAXES = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,
 }
-_IDENTIFYING = ("PatientID", "PatientIDs", "StudyID", "AccessionNumber", "Address", "Numbers")
+_PLAIN_SYNTAXES = (None, *_SYNTAXES.values())
+_PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
-def keyword_of(heading: str) -> str | None:
-    """The tag that a column's name stands for, as "PatientID" for "patient_id"."""
-    return _keywords().get(heading_key(heading))
-
-
-def identifies(keyword: str) -> bool:
-    """Whether the tag holds names, dates or numbers of persons, which no class may be named by."""
-    kind = datadict.dictionary_VR(keyword)
-    return kind in ("PN", "UI", "DA", "DT", "TM") or keyword.endswith(_IDENTIFYING)
-
-
-def read_header(file: IO[bytes], tags: Sequence[str]) -> Header | None:
-    """None for a report, a plan or another object that is not meant to have pixels."""
-    data = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+def read_header(file: IO[bytes], tags: Sequence[str], preparation: Preparation) -> Header:
+    stream = _unpacked(file)
+    data = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    if left_out := dicom_tags.what_else(data):
+        return Header(left_out=left_out)
     if "Rows" not in data:
-        kind = data.get("SOPClassUID") or data.file_meta.get("MediaStorageSOPClassUID")
-        if not kind or "Image" in kind.name:
-            raise ValueError("not a DICOM image, or cut short")
-        return None
+        raise UnreadableImage("not a DICOM image, or cut short")
     frames = int(data.get("NumberOfFrames") or 1)
-    require_small_volume(data.Columns, data.Rows, frames)
-    who = (_text(data.get(tag)) for tag in ("PatientID", "PatientName", "StudyInstanceUID"))
+    each = data.BitsAllocated / 8 * (data.get("SamplesPerPixel") or 1)
+    require_small_volume(data.Columns, data.Rows, frames, each)
+    plain = stream is file and data.file_meta.get("TransferSyntaxUID") in _PLAIN_SYNTAXES
+    if plain and file.seek(0, os.SEEK_END) < pixels.utils.get_expected_length(data):
+        raise UnreadableImage(CUT_SHORT)
     return Header(
         slices=frames if frames > 1 else None,
-        tags={tag: _text(data.get(keyword)) for tag in tags if (keyword := keyword_of(tag))},
-        patient=next(filter(None, who), None),
+        tags={tag: dicom_tags.cell(data, word) for tag in tags if (word := keyword_of(tag))},
+        patient=dicom_tags.patient(data),
+        identity=dicom_tags.identity(data),
     )
 
 
 def read_slices(file: IO[bytes], preparation: Preparation) -> Callable[[int], Image.Image]:
-    data = pydicom.dcmread(file, force=True)
+    if (stream := _unpacked(file)) is not file:
+        if len(content := read_at_most(stream, MAX_BYTES + 1)) > MAX_BYTES:
+            raise PastLimit(MAX_BYTES, "bytes of pixels")
+        stream = io.BytesIO(content)
+    data = pydicom.dcmread(stream, force=True)
+    if not (stored := next((data.get(tag) for tag in _PIXEL_TAGS if tag in data), None)):
+        raise UnreadableImage(CUT_SHORT)
     if not data.file_meta.get("TransferSyntaxUID"):
         data.file_meta.TransferSyntaxUID = _SYNTAXES[data.original_encoding]  # type: ignore[index]
+    plain = data.file_meta.TransferSyntaxUID in _PLAIN_SYNTAXES
+    if plain and len(stored) < pixels.utils.get_expected_length(data):
+        raise UnreadableImage(CUT_SHORT)
     return functools.partial(_frame, data, preparation)
+
+
+def _unpacked(file: IO[bytes]) -> Any:
+    compressed = file.read(3) == b"\x1f\x8b\x08"
+    file.seek(0)
+    return gzip.GzipFile(fileobj=file) if compressed else file
 
 
 def _frame(data: Any, preparation: Preparation, index: int) -> Image.Image:
     stored = pixels.pixel_array(data, index=index)  # Colour comes as RGB, and unused bits masked.
-    stored = _upright(stored, _group(data, index, "PlaneOrientationSequence"))
-    if data.PhotometricInterpretation == "PALETTE COLOR":
-        colours = pixels.apply_color_lut(stored, data)[..., :3]
-        return windowed(colours, (0, 255 if colours.max() < 256 else 65535))
-    if stored.ndim == 3:
-        return windowed(stored, (0, 2**data.BitsStored - 1))
-    invert = data.PhotometricInterpretation == "MONOCHROME1"
-    invert |= data.get("PresentationLUTShape") == "INVERSE"
-    rescaling = _group(data, index, "PixelValueTransformationSequence")
-    values = stored
-    if rescaling.get("ModalityLUTSequence"):
-        values = pixels.apply_modality_lut(stored, rescaling)
-    elif (line := _line(rescaling)) != (1, 0):
-        values = stored * line[0] + line[1]
-    eight_bits = values.dtype == np.uint8 and data.BitsStored == 8
-    if declared := preparation.window_range or (None if eight_bits else preparation.value_range):
-        return windowed(values, declared, invert)
-    if shown := _through_own_window(values, _group(data, index, "FrameVOILUTSequence")):
-        return windowed(*shown, invert)
-    if eight_bits:
-        return windowed(values, (0, 255), invert)
-    return windowed(values, own_range(values[stored != data.get("PixelPaddingValue")]), invert)
-
-
-def _through_own_window(values: np.ndarray, tags: Any) -> tuple[np.ndarray, Pair] | None:
-    """The file's first window, or else its table of grey levels."""
-    centre, width = _first(tags.get("WindowCenter")), _first(tags.get("WindowWidth"))
-    if centre is not None and width is not None and width > 0:
-        function = tags.get("VOILUTFunction")
-        if function == "SIGMOID":
-            return np.tanh(2 * (values - centre) / width), (-1, 1)
-        exact = (centre - width / 2, centre + width / 2)
-        return values, exact if function == "LINEAR_EXACT" else range_of_window(centre, width)
-    if tags.get("VOILUTSequence"):
-        bits = tags.VOILUTSequence[0].LUTDescriptor[2]
-        return pixels.apply_voi(np.rint(values).astype(np.int64), tags), (0, 2**bits - 1)
-    return None
-
-
-def _upright(frame: np.ndarray, tags: Any) -> np.ndarray:
-    """A section as radiologists view it: the patient's right on the left, front or head on top."""
-    cosines = tags.get("ImageOrientationPatient")
-    if not isinstance(cosines, MultiValue) or len(cosines) != 6:
-        return frame
-    across, down = np.array(cosines, float).reshape(2, 3) * (1, 1, -1)  # Left, back and feet.
-    if np.abs(across).argmax() > np.abs(down).argmax():
-        frame, across, down = frame.swapaxes(0, 1), down, across
-    steps = [-1 if way[np.abs(way).argmax()] < 0 else 1 for way in (down, across)]
-    return frame[:: steps[0], :: steps[1]]
-
-
-def _group(data: Any, index: int, name: str) -> Any:
-    """Where a frame's tags are: an enhanced file keeps them by frame, or for all frames."""
-    own = data.get("PerFrameFunctionalGroupsSequence") or ()
-    for groups in (*own[index : index + 1], *(data.get("SharedFunctionalGroupsSequence") or ())):
-        if groups.get(name):
-            return groups.get(name)[0]
-    return data
-
-
-def _line(tags: Any) -> Pair:
-    return _first(tags.get("RescaleSlope")) or 1.0, _first(tags.get("RescaleIntercept")) or 0.0
-
-
-def _first(value: Any) -> float | None:
-    value = next(iter(value), None) if isinstance(value, MultiValue) else value
-    return None if value in (None, "") else float(value)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, MultiValue):
-        return SEPARATOR.join(map(_text, value))
-    return "" if value is None else str(value).strip()
-
-
-@functools.cache
-def _keywords() -> dict[str, str]:
-    return {keyword.casefold(): keyword for keyword in datadict.keyword_dict if keyword}
+    picture = dicom_levels.shown(stored, data, index, preparation)
+    return dicom_geometry.as_viewed(picture, data, index, preparation)

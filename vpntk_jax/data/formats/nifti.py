@@ -1,39 +1,61 @@
-"""NIfTI volumes as axial slices, through nibabel."""
+"""NIfTI volumes as slices, through nibabel."""
 
 import gzip
+import math
+import os
 from collections.abc import Callable, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import nibabel
 import numpy as np
 from nibabel import orientations
-from nibabel.arrayproxy import ArrayProxy
 from numpy.lib import recfunctions
 from PIL import Image
 
-from vpntk_jax.data.formats.pictures import require_few_pixels
-from vpntk_jax.data.formats.scans import Header, own_range, require_small_volume, windowed
+from vpntk_jax.data.formats.faults import (
+    CUT_SHORT,
+    UnreadableImage,
+    read_at_most,
+    require_small_volume,
+)
+from vpntk_jax.data.formats.scans import Header, own_range, windowed, with_square_pixels
 from vpntk_jax.data.preparation import Preparation
 
-# Slices go from the feet up, rows from front to back, and columns from the patient's right: each
-# slice lies as an axial DICOM does.
-_STANDARD = orientations.axcodes2ornt("SPL")
+# Where slices, rows and columns run in a sagittal, a coronal and an axial volume: each slice lies
+# as a DICOM file's does.
+_VIEWS = ("LIP", "PIL", "SPL")
+_AXIAL = 2
+_THICK = 1.5  # Voxels that are this much longer one way were acquired as slices.
+_MASK_INTENTS = ("label", "neuroname")
 
 
-def read_header(file: IO[bytes], tags: Sequence[str]) -> Header:
-    image = _image(file)
-    _, (slices, height, width), _ = _geometry(image)
-    require_small_volume(width, height, slices)
-    return Header(slices=slices, volumes=int(np.prod(image.shape[3:])))
+class _Geometry(NamedTuple):
+    turn: np.ndarray
+    shape: list[int]  # After the turn, like `sides`.
+    sides: list[float]
+
+
+def read_header(file: IO[bytes], tags: Sequence[str], preparation: Preparation) -> Header:
+    image, stream = _image(file)
+    if image.header.get_intent()[0] in _MASK_INTENTS:
+        return Header(left_out="masks")
+    slices, height, width = _geometry(image, preparation).shape
+    require_small_volume(width, height, slices, image.dataobj.dtype.itemsize)
+    if stream is file and file.seek(0, os.SEEK_END) < image.dataobj.offset + _bytes(image):
+        raise UnreadableImage(CUT_SHORT)
+    return Header(slices, volumes=math.prod(image.shape[3:]), oriented=_is_oriented(image))
 
 
 def read_slices(file: IO[bytes], preparation: Preparation) -> Callable[[int], Image.Image]:
-    image = _image(file)
-    turn, shape, (_, tall, wide) = _geometry(image)
+    image, stream = _image(file)
+    turn, shape, (_, tall, wide) = _geometry(image, preparation)
     proxy = image.dataobj
     # The first volume, unscaled: as floats it would take four times the memory.
-    stored = ArrayProxy(proxy.file_like, (image.shape[:3], proxy.dtype, proxy.offset), mmap=False)
-    volume = orientations.apply_orientation(np.atleast_3d(stored), turn).reshape(shape)
+    stream.seek(proxy.offset)
+    if len(content := read_at_most(stream, _bytes(image))) < _bytes(image):
+        raise UnreadableImage(CUT_SHORT)
+    stored = np.frombuffer(content, proxy.dtype).reshape((*image.shape, 1, 1)[:3], order="F")
+    volume = orientations.apply_orientation(stored, turn).reshape(shape)
     if volume.dtype.names:
         volume = recfunctions.structured_to_unstructured(volume)[..., :3]
     volume = np.abs(volume) if volume.dtype.kind == "c" else volume
@@ -45,30 +67,52 @@ def read_slices(file: IO[bytes], preparation: Preparation) -> Callable[[int], Im
     else:  # The whole volume is one person's, so its slices may share a range.
         low, high = sorted(end * slope + intercept for end in own_range(volume))
         shown = low, high
-    size = round(shape[2] * wide / min(tall, wide)), round(shape[1] * tall / min(tall, wide))
-    require_few_pixels(*size)
 
     def read(index: int) -> Image.Image:
         picture = windowed(volume[index].astype(np.float64) * slope + intercept, shown)
-        return picture.resize(size, Image.Resampling.BICUBIC)
+        return with_square_pixels(picture, tall, wide)
 
     return read
 
 
-def _image(file: IO[bytes]) -> Any:
+def _image(file: IO[bytes]) -> tuple[Any, IO[bytes]]:
     compressed = file.read(2) == b"\x1f\x8b"
     file.seek(0)
     stream: Any = gzip.GzipFile(fileobj=file) if compressed else file
     second = nibabel.Nifti2Header.may_contain_header(stream.read(540))
     stream.seek(0)
     kind = nibabel.Nifti2Image if second else nibabel.Nifti1Image
-    return kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
+    return kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False), stream
 
 
-def _geometry(image: Any) -> tuple[np.ndarray, list[int], list[float]]:
-    """The turn to the standard orientation, and the shape and the voxel's sides after it."""
-    turn = orientations.ornt_transform(orientations.io_orientation(image.affine), _STANDARD)
-    shape, sides = (*image.shape, 1, 1)[:3], nibabel.affines.voxel_sizes(image.affine)
+def _bytes(image: Any) -> int:
+    return math.prod(map(int, image.shape[:3])) * image.dataobj.dtype.itemsize
+
+
+def _is_oriented(image: Any) -> bool:
+    stated = image.header["qform_code"] or image.header["sform_code"]
+    axes = image.affine[:3, :3]
+    return bool(stated and np.isfinite(axes).all() and np.linalg.matrix_rank(axes) == 3)
+
+
+def _geometry(image: Any, preparation: Preparation) -> _Geometry:
+    shape, affine, plane = (*image.shape, 1, 1)[:3], image.affine, _AXIAL
+    if preparation.as_acquired and not _is_oriented(image):  # As stored, which ITK shows too.
+        affine = np.diag([*np.abs((*image.header.get_zooms(), 1, 1)[:3]) * (-1, -1, 1), 1])
+    axes, sides = orientations.io_orientation(affine), nibabel.affines.voxel_sizes(affine)
+    if preparation.as_acquired and (axis := _acquired_axis(image, shape, sides)) is not None:
+        plane = int(axes[axis, 0])
+    turn = orientations.ornt_transform(axes, orientations.axcodes2ornt(_VIEWS[plane]))
     # A single section is taken as it lies, whatever its plane.
     order = sorted(np.argsort(turn[:, 0]), key=lambda axis: shape[axis] > 1)
-    return turn, [int(shape[axis]) for axis in order], [float(sides[axis]) for axis in order]
+    return _Geometry(turn, [int(shape[at]) for at in order], [float(sides[at]) for at in order])
+
+
+def _acquired_axis(image: Any, shape: Sequence[int], sides: np.ndarray) -> int | None:
+    """None for cubic voxels, unless the header names the axis of the slices."""
+    if shape.count(1) == 1:
+        return shape.index(1)
+    _, middle, longest = np.argsort(sides)
+    return (
+        int(longest) if sides[longest] >= _THICK * sides[middle] else image.header.get_dim_info()[2]
+    )

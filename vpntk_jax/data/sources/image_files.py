@@ -1,35 +1,33 @@
-"""Tells pictures, DICOM and NIfTI files apart, and makes a row of each picture or slice."""
+"""Finds a folder's pictures and scans, and makes a row of each picture or slice."""
 
 import functools
 import importlib
 import itertools
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from PIL import Image
 
-from vpntk_jax.data.base import ImageSource, Indices, Reading, image_source
+from vpntk_jax.data.base import ImageSource, Indices, Reading, image_source, picked_columns
 from vpntk_jax.data.checks.concerns import Concern
 from vpntk_jax.data.decoding import Decode
-from vpntk_jax.data.formats import pictures
-from vpntk_jax.data.formats.pictures import PastLimit, UnreadableImage, unreadable_on_error
+from vpntk_jax.data.formats import kinds, masks, notices, pictures
+from vpntk_jax.data.formats.faults import PastLimit, UnreadableImage, unreadable_on_error
+from vpntk_jax.data.formats.kinds import suffix_of
 from vpntk_jax.data.formats.scans import Header
+from vpntk_jax.data.labels.labelling import heading_key
 from vpntk_jax.data.preparation import Preparation, preparation_of
 from vpntk_jax.data.sources.trees import Tree, opened
 from vpntk_jax.errors import InputError, listed
 from vpntk_jax.runtime.progress import progress
 
-TABLES = (".csv", ".tsv", ".jsonl")  # Labels often lie among their images.
-
-_DICOM_SUFFIXES, _NIFTI_SUFFIXES = (".dcm", ".dicom", ".ima"), (".nii", ".nii.gz")
-SCANS = (*_DICOM_SUFFIXES, *_NIFTI_SUFFIXES)
-_DOCUMENTS = (*TABLES, ".txt", ".json", ".xml", ".md", ".html", ".pdf", ".zip", ".parquet")
-_SUFFIX = re.compile(r"(\.nii)?\.[a-z][a-z0-9]*$", re.IGNORECASE)  # A UID's last part is none.
+# Labels often lie among their images.
+TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx")
+SCANS = (".dcm", ".dicom", ".ima", ".nii", ".nii.gz")
 
 
 class Entry(NamedTuple):
-    kind: str  # "picture", or the module that reads it.
+    kind: str  # As --format names it.
     header: Header = Header()
     problem: str | None = None
 
@@ -38,18 +36,19 @@ class Catalogue(NamedTuple):
     tree: Tree
     entries: dict[str, Entry]
     notes: list[Concern]
+    left_out: Mapping[str, str] = {}  # Files that are no examples, and what they are instead.
 
     @property
     def has_dicom(self) -> bool:
         return any(entry.kind == "dicom" for entry in self.entries.values())
 
 
-_PICTURE = Entry("picture")
+_PICTURE = Entry("pictures")
 
 
-def suffix_of(name: str) -> str:
-    match = _SUFFIX.search(name)
-    return match[0].lower() if match else ""
+def is_image(tree: Tree, name: str) -> bool:
+    """By its name or first bytes, whether or not it can be read or is an example."""
+    return _kind(tree, name) is not None
 
 
 def reader(kind: str) -> Any:
@@ -57,29 +56,46 @@ def reader(kind: str) -> Any:
         return importlib.import_module(f"vpntk_jax.data.formats.{kind}")
     except ModuleNotFoundError as error:
         raise InputError(
-            f"DICOM and NIfTI files need {error.name}: pip install 'vpntk-jax[medical]'"
+            f"DICOM and NIfTI files need {error.name}; in a clone, run pip install '.[medical]'"
         ) from error
 
 
 def catalogue(tree: Tree, reading: Reading, tags: Sequence[str] = ()) -> Catalogue:
     """The images in `tree`, and the headers of the scans among them, with these DICOM `tags`."""
-    entries, others = {}, set()
+    entries, left_out, foreign, others = {}, {}, [], set()
+    wanted, preparation = reading.get("format"), preparation_of(reading)
     for name in progress(tree.names, "Listing files", len(tree.names)):
-        if entry := _entry(tree, name, tags, reading):
+        if (kind := _kind(tree, name)) is None:
+            others.add(suffix_of(name) or "no extension")
+        elif (mask := masks.by_path(name)) == "yes":
+            left_out[name] = "masks"
+        elif wanted and wanted != (kind if kind != kinds.FOREIGN else "pictures"):
+            left_out[name] = f"files of another --format than {wanted}"
+        elif kind == kinds.FOREIGN:
+            foreign.append(name)
+        elif (entry := _entry(tree, name, kind, tags, preparation, reading)).header.left_out:
+            left_out[name] = str(entry.header.left_out)
+        elif mask == "maybe" and _shows_a_mask(tree, name, entry):
+            left_out[name] = "masks"
+        else:
             entries[name] = entry
-        elif (suffix := suffix_of(name)) in _DICOM_SUFFIXES:
-            others.add("DICOM without pixels")
-        elif suffix not in TABLES:
-            others.add(suffix or "no extension")
-    ignored = listed(sorted(others))
+    others -= set(TABLES)
     if not entries:
-        found = f", only other files ({ignored})" if ignored else ""
+        rest = sorted({*others, *left_out.values(), *map(suffix_of, foreign)} - {""})
+        found = f", only other files ({listed(rest)})" if rest else ""
         where = tree.path / tree.names[0] if len(tree.listing or ()) == 1 else tree.path
-        raise InputError(f"no images (pictures, DICOM or NIfTI) in {where}{found}")
-    notes = [f"Ignoring files in {tree.path} that are not images: {ignored}"] * bool(ignored)
-    if series := [name for name, entry in entries.items() if entry.header.volumes > 1]:
-        notes.append(f"Reading only the first volume of each 4-D file: {listed(series, 3)}")
-    return Catalogue(tree, entries, list(map(Concern, notes)))
+        advice = "; convert them to PNG, TIFF or NIfTI" * bool(foreign)
+        raise InputError(f"no images (pictures, DICOM or NIfTI) in {where}{found}{advice}")
+    notices.refuse_twins({name: entry.kind for name, entry in entries.items()})
+    ignoring = f"Ignoring files in {tree.path} that are not images: {listed(sorted(others))}"
+    notes = [
+        *[Concern(ignoring)] * bool(others),
+        *notices.on_left_out(left_out, entries),
+        *notices.on_foreign(foreign, entries, bool(reading.get("labels"))),
+    ]
+    if any(heading_key(tag) == "patientid" for tag in tags):
+        notes += notices.on_shared_identifiers({n: e.header for n, e in entries.items()})
+    return Catalogue(tree, entries, notes, left_out)
 
 
 def from_files(
@@ -95,9 +111,9 @@ def from_files(
         pairs = zip(persons, entries, files, strict=True)
         fields["persons"] = [own or (entry.problem and name) for own, entry, name in pairs]
     fields["files"] = files
-    for column in ("labels", "persons", "patients", "files"):
-        if fields.get(column) is not None:
-            fields[column] = [fields[column][at] for at, _ in places]
+    fields |= picked_columns(fields, [at for at, _ in places])
+    headers = {name: entry.header for name, entry in zip(files, entries, strict=True)}
+    notes = [*found.notes, *notices.on_headers(headers, preparation.as_acquired)]
 
     def fetch(rows: Indices) -> Iterator[Decode]:
         for at, own in itertools.groupby(map(places.__getitem__, rows.tolist()), lambda p: p[0]):
@@ -105,41 +121,61 @@ def from_files(
             yield from (functools.partial(decode, index) for _, index in own)
 
     names = [files[at] + (f"#{index}" if counts[at] else "") for at, index in places]
-    return image_source(found.tree.path, names, fetch, reading, notes=found.notes, **fields)
+    return image_source(found.tree.path, names, fetch, reading, notes=notes, **fields)
 
 
 def tag_cells(entries: Mapping[str, Entry], files: Sequence[str], tag: str) -> list[str]:
-    return [entries[name].header.tags.get(tag, "") for name in files]
+    """Other files have no tags, and would all be dropped for the sake of one DICOM file."""
+    if others := [n for n in files if entries[n].kind != "dicom" and not entries[n].problem]:
+        raise InputError(
+            f"{tag} is a DICOM tag, but not all files are DICOM ({listed(others, 3)}); "
+            f"choose with --format=dicom or --format={entries[others[0]].kind}"
+        )
+    cells = [entries[name].header.tags.get(tag, "") for name in files]
+    if None in cells:
+        raise InputError(f"the DICOM tag {tag} holds neither text nor codes with a meaning")
+    return list(map(str, cells))
 
 
-def _entry(tree: Tree, name: str, tags: Sequence[str], reading: Reading) -> Entry | None:
-    suffix = suffix_of(name)
-    if suffix in pictures.suffixes():
+def _kind(tree: Tree, name: str) -> str | None:
+    def start() -> bytes:
+        try:
+            with opened(tree.content(name)) as file:
+                return file.read(kinds.START_BYTES)
+        except FileNotFoundError:
+            return b""
+
+    return kinds.kind_of(name, start, lambda: pictures.is_picture(tree.content(name)))
+
+
+def _entry(
+    tree: Tree,
+    name: str,
+    kind: str,
+    tags: Sequence[str],
+    preparation: Preparation,
+    reading: Reading,
+) -> Entry:
+    if kind == "pictures":
         return _PICTURE
-    kind = "nifti" if suffix in _NIFTI_SUFFIXES else "dicom"
-    if suffix not in SCANS:
-        if suffix in _DOCUMENTS or not (start := _start(tree, name)):
-            return None
-        # Old DICOM files have no preamble, and begin with a tag of group 2 or 8.
-        if start[128:] != b"DICM" and (suffix or start[:2] not in (b"\2\0", b"\b\0")):
-            return _PICTURE if not suffix and pictures.is_picture(tree.content(name)) else None
     module = reader(kind)
     try:
         with unreadable_on_error(), opened(tree.content(name)) as file:
-            header = module.read_header(file, tags)
+            return Entry(kind, module.read_header(file, tags, preparation))
     except UnreadableImage as error:
         if isinstance(error, PastLimit) and not reading.get("skip_unreadable"):
             raise InputError(f"{name} in {tree.path} has {error}") from error
         return Entry(kind, problem=str(error))
-    return header and Entry(kind, header)
 
 
-def _start(tree: Tree, name: str) -> bytes:
+def _shows_a_mask(tree: Tree, name: str, entry: Entry) -> bool:
+    """Without the user's window, which could flatten a real image."""
+    count = entry.header.slices or 1
+    decode = _opened(tree, name, entry, Preparation(as_acquired=True))
     try:
-        with opened(tree.content(name)) as file:
-            return file.read(132)
-    except FileNotFoundError:
-        return b""
+        return all(masks.by_pixels(decode(at, None)) for at in range(0, count, -(-count // 8)))
+    except UnreadableImage:
+        return False
 
 
 def _opened(
@@ -151,7 +187,7 @@ def _opened(
             raise UnreadableImage(entry.problem)
         with unreadable_on_error():
             content = tree.content(name)
-            if entry.kind == "picture":
+            if entry.kind == "pictures":
                 return lambda _, least: pictures.open_picture(content, preparation, least)
             with opened(content) as file:
                 read_slice = reader(entry.kind).read_slices(file, preparation)

@@ -8,12 +8,13 @@ import pytest
 from pydicom import pixels
 
 from vpntk_jax import InputError
-from vpntk_jax.data.formats import scans
+from vpntk_jax.data.formats import faults
 from vpntk_jax.data.sources.opening import open_images
 
 SAMPLES = pathlib.Path(pydicom.__file__).parent / "data" / "test_files"
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
 WIDE = RAMP.astype(np.int16)
+SKIPPING = {"skip_unreadable": True, "ignore_checks": True}
 
 
 def levels(values, low, high):
@@ -131,7 +132,7 @@ def test_tags_serve_as_columns(checked, study):
 
 def test_a_table_labels_and_a_tag_names_the_person(checked, study, tmp_path):
     (tmp_path / "t.csv").write_text("file,label\nIM1,ill\n1.2.840.5,well\nx,ill\ngone,ill\n")
-    data = checked(study, None, "PatientID", labels=tmp_path / "t.csv", skip_unreadable=True)
+    data = checked(study, None, "PatientID", labels=tmp_path / "t.csv", **SKIPPING)
     assert data.source.labels[:3] == ["well", "ill", "ill"]
     assert data.persons[:3] == ["P-a", "P-a", "P-b"]
 
@@ -202,12 +203,14 @@ def test_a_damaged_scan_is_listed_or_skipped(checked, study):
     options = {"classes": ["CT", "MR"], "person_column": "PatientID", "label_column": "Modality"}
     with pytest.raises(InputError, match=r"MR_truncated.dcm.*empty.dcm.*--skip_unreadable"):
         checked(study, **options)
-    source = checked(study, **options, skip_unreadable=True).source
+    with pytest.raises(InputError, match=r"2 of 6 examples .* cut short.*--ignore_checks"):
+        checked(study, **options, skip_unreadable=True)
+    source = checked(study, **options, **SKIPPING).source
     assert sum(picture is not None for picture in source.pictures()) == 4
 
 
 def test_too_many_frames_are_refused_from_the_header(write_dicom, tmp_path):
-    path = write_dicom(tmp_path / "a.dcm", RAMP, NumberOfFrames=scans.MAX_SLICES + 1)
+    path = write_dicom(tmp_path / "a.dcm", RAMP, NumberOfFrames=faults.MAX_SLICES + 1)
     with pytest.raises(InputError, match="limit of 4,096 slices"):
         open_images(path)
 
@@ -215,5 +218,5 @@ def test_too_many_frames_are_refused_from_the_header(write_dicom, tmp_path):
 def test_a_missing_library_names_the_extra(study, monkeypatch):
     monkeypatch.delitem(sys.modules, "vpntk_jax.data.formats.dicom", raising=False)
     monkeypatch.setitem(sys.modules, "pydicom", None)
-    with pytest.raises(InputError, match=r"vpntk-jax\[medical\]"):
+    with pytest.raises(InputError, match=r"in a clone, run pip install '\.\[medical\]'"):
         open_images(study)

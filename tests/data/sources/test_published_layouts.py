@@ -40,7 +40,10 @@ def celeba(request, tmp_path):
 def test_celeba_gives_its_tasks_splits_and_persons(celeba):
     gender = open_images(celeba, "identity", task="gender")
     assert (gender.labels, gender.persons) == (["male", "female", "female"], ["0"] * 3)
-    assert open_images(celeba, task="Hair").labels == ["black", "blond"]
+    hair = open_images(celeba, task="Hair", group_column="Male")
+    assert (hair.labels, hair.groups) == (["black", "blond", None], ["1", "0", "0"])
+    assert hair.classes_typed
+    assert (hair.persons, hair.person_candidates) == (None, {"identity": ["0"] * 3})
     assert open_images(celeba, usual_split="test", task="hair").names == ["182638.jpg"]
     assert open_images(celeba, task="gender", split="validation").labels == ["male"]
     with pytest.raises(InputError, match="--task"):
@@ -50,7 +53,7 @@ def test_celeba_gives_its_tasks_splits_and_persons(celeba):
 def test_celebas_attributes_are_labels(celeba):
     source = open_images(celeba, multi_label=True)
     classes = classes_of(source)
-    assert (list(classes.names), classes.source) == (HEADER, "given")
+    assert (list(classes.names), classes.source) == (HEADER, "data")
     assert ["".join(map(str, row)) for row in classes.indices(source.labels)] == [*ROWS.values()][
         :3
     ]
@@ -70,6 +73,22 @@ def test_celebas_own_anno_beside_img(celeba, zipped):
     source = open_images(celeba, "identity", task="gender")
     assert (source.labels, source.persons) == (["male", "female", "female"], ["0"] * 3)
     assert [picture.size for picture in source.pictures()] == [(9, 11)] * 3
+
+
+def test_celebas_zip_may_lie_beside_its_whole_folder_only(celeba):
+    images = celeba / "img_align_celeba"
+    shutil.make_archive(images, "zip", celeba, images.name)
+    assert len(open_images(celeba, task="gender").names) == 3
+    (images / "000002.jpg").unlink()
+    with pytest.raises(InputError, match=r"lacks .*000002\.jpg"):
+        open_images(celeba, task="gender")
+
+
+def test_a_second_row_cannot_take_a_celeba_image(celeba):
+    with (celeba / "identity_CelebA.txt").open("a") as file:
+        file.write("new_1.jpg 5\n")
+    with pytest.raises(InputError, match="disagree about new_1"):
+        open_images(celeba, "identity", task="gender")
 
 
 @pytest.mark.parametrize(
@@ -104,48 +123,37 @@ def test_a_split_above_the_classes_is_named_or_refused(write_folder, stripes, tm
 
 
 @pytest.mark.parametrize("file_format", ["array_record", "parquet"])
-def test_a_prepared_tfds_data_set_is_read_with_true_colours_and_slices(tmp_path, file_format):
+def test_tfds_is_read_with_true_colours_and_slices(prepare_tfds, tmp_path, file_format):
     import tensorflow_datasets as tfds
 
-    class Shades(tfds.core.GeneratorBasedBuilder, skip_registration=True):
-        VERSION = tfds.core.Version("1.0.0")
+    features = {
+        "image": tfds.features.Image(),
+        "label": tfds.features.ClassLabel(names=["red", "blue"]),
+        "about": {"odd": np.bool_, "subject": np.int64},
+        "attributes": {"A": np.bool_, "B": np.bool_},
+        "number": np.int64,
+    }
 
-        def _info(self):
-            features = {
-                "image": tfds.features.Image(),
-                "label": tfds.features.ClassLabel(names=["red", "blue"]),
-                "about": {"odd": np.bool_, "who": np.int64},
-                "attributes": {"A": np.bool_, "B": np.bool_},
-                "number": np.int64,
-            }
-            return tfds.core.DatasetInfo(
-                builder=self, features=tfds.features.FeaturesDict(features)
-            )
+    def record(i):
+        picture = Image.new("RGB", (4, 4), ("red", "blue")[i % 2]).quantize()
+        picture.save(file := io.BytesIO(), "png")
+        about = {"odd": i % 2 == 1, "subject": i // 2}
+        more = {"about": about, "attributes": {"A": i < 1, "B": i < 2}, "number": i}
+        return {"image": io.BytesIO(file.getvalue()), "label": i % 2} | more
 
-        def _split_generators(self, _):
-            return {"train": self._generate_examples(6), "test": self._generate_examples(4)}
-
-        def _generate_examples(self, count):
-            for i in range(count):
-                picture = Image.new("RGB", (4, 4), ("red", "blue")[i % 2]).quantize()
-                picture.save(file := io.BytesIO(), "png")
-                about = {"odd": i % 2 == 1, "who": i // 2}
-                more = {"about": about, "attributes": {"A": i < 1, "B": i < 2}, "number": i}
-                yield i, {"image": io.BytesIO(file.getvalue()), "label": i % 2} | more
-
-    Shades.pkg_dir_path = tmp_path
-    offline = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=2)
-    Shades(data_dir=tmp_path, file_format=file_format).download_and_prepare(download_config=offline)
-    source = open_images("tfds:shades", "about/who", tfds_dir=tmp_path)
+    splits = {name: {i: record(i) for i in range(n)} for name, n in (("train", 6), ("test", 4))}
+    prepare_tfds(tmp_path, features, splits, file_format)
+    source = open_images("tfds:shades", "about/subject", tfds_dir=tmp_path)
     colours = {
         (label, p.getpixel((0, 0)))
         for label, p in zip(source.labels, source.pictures(), strict=True)
     }
     assert colours == {("red", (255, 0, 0)), ("blue", (0, 0, 255))}
     assert sorted(source.persons) == list("001122")
+    assert source.person_candidates == {"about/subject": source.persons}
     test = open_images("tfds:shades", tfds_dir=tmp_path, split="test", label_key="about/odd")
     assert sorted(test.labels) == ["False", "False", "True", "True"]
-    assert (classes_of(source).names, classes_of(source).source) == (("red", "blue"), "given")
+    assert (classes_of(source).names, classes_of(source).source) == (("red", "blue"), "data")
     several = open_images(
         "tfds:shades", tfds_dir=tmp_path, split="test", label_key="attributes", multi_label=True
     )
@@ -155,14 +163,19 @@ def test_a_prepared_tfds_data_set_is_read_with_true_colours_and_slices(tmp_path,
         return open_images("tfds:shades", tfds_dir=tmp_path, split=split, label_key="number").labels
 
     whole = numbers("train")
-    assert (numbers("train[:50%]"), numbers("train[50%:]")) == (whole[:3], whole[3:])
+    halves = [{int(n) // 2 for n in numbers(split)} for split in ("train[:50%]", "train[50%:]")]
+    assert sorted([*halves[0], *halves[1]]) == [0, 1, 2]  # No subject is in both.
+    assert numbers("all") == whole + numbers("test")
     assert numbers("train[1:2]+train[4:]+test") == [whole[1], *whole[4:], *numbers("test")]
     for name, options, cause in [
         ("mnist", {}, "not prepared"),
         ("celeb_a", {}, "need TensorFlow.*often fails.*img_align_celeba"),
         ("shades", {"split": "train+train[:50%]"}, "overlap"),
-        ("shades", {"split": "dev"}, "it has t"),
+        ("shades", {"split": "dev"}, "one of those in"),
         ("shades", {"label_key": "x"}, "one of .*about/odd"),
     ]:
         with pytest.raises(InputError, match=cause):
             open_images(f"tfds:{name}", tfds_dir=tmp_path, **options)
+    next(tmp_path.rglob("*train*00001-of-00002")).unlink()
+    with pytest.raises(InputError, match="lacks the shards"):
+        numbers("train")

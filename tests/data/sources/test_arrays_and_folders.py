@@ -8,6 +8,7 @@ from PIL import Image
 from vpntk_jax.data.batches import batches
 from vpntk_jax.data.formats import pictures
 from vpntk_jax.data.labels.classes import choose_classes
+from vpntk_jax.data.sources.features import open_source
 from vpntk_jax.data.sources.opening import open_images
 from vpntk_jax.errors import InputError
 
@@ -135,3 +136,28 @@ def test_a_bad_npz_names_its_cause(tmp_path, arrays, cause):
 
 def test_the_digits_are_split():
     assert [len(open_images(name).labels) for name in ("digits", "digits:test")] == [1437, 360]
+
+
+def test_medmnist_is_read_by_its_splits(seen, stripes, tmp_path):
+    images, arrays = stripes[0], {}
+    for name, rows in {"train": [0, 1, 2, 3], "val": [4, 5], "test": [6, 7]}.items():
+        arrays |= {f"{name}_images": images[rows], f"{name}_labels": np.uint8(rows)[:, None]}
+    np.savez_compressed(path := tmp_path / "pathmnist.npz", **arrays)
+    assert open_images(path).labels == list("0123")
+    assert open_images(path, usual_split="test").labels == list("67")
+    np.testing.assert_array_equal(seen(path, split="validation"), images[4:6])
+
+
+@pytest.mark.parametrize(("key", "shape"), [("images", (3, 8, 8)), ("features", (3, 8))])
+def test_an_npz_gives_groups_and_columns_that_may_be_persons(tmp_path, key, shape):
+    arrays = {key: np.ones(shape), "Patient_ID": [4, 4, 5], "patients": [4], "sex": list("FFM")}
+    np.savez(tmp_path / "a.npz", **arrays)
+    source = open_source(tmp_path / "a.npz", group_column="sex").subset(np.array([0, 2]))
+    assert (source.groups, source.person_candidates) == (["F", "M"], {"patient_id": ["4", "5"]})
+
+
+def test_one_item_of_a_list_sets_no_type_for_the_others(stripes):
+    images = list(stripes[0][:3])
+    assert open_images((images, [True, False, 2.0])).labels == ["True", "False", "2"]
+    with pytest.raises(InputError, match="one type"):
+        open_images(([*images, images[0] / 255], None))

@@ -185,7 +185,7 @@ def with_odd_file(contents, rng):
     name = "/".join([*folders, rng.choice(stems) + suffix])
     more = contents | {name: content} if name not in contents else dict(contents)
     tables = [n for n in more if isinstance(more[n], list) and not n.endswith(".txt")]
-    if (tables and rng.random() < 0.7) or rng.random() < 0.1:
+    if (tables and rng.random() < 0.7) or (rng.random() < 0.1 and model.count("/") < 2):
         at = rng.choice(tables or ["metadata.csv", "metadata.jsonl"])
         rows = more.get(at, [])
         key, *others = rows[0] if rows else ("file_name", "label")

@@ -110,7 +110,9 @@ def _folders_suffice(found: Catalogue, table: Table, rivals: bool, reading: Read
             + choice
         )
     # A single new row, or key, must not make a table of what said nothing before.
-    if len(cells) / 2 <= sum(not cells[name] for name in folders) < len(cells):
+    place = USUAL_LABEL.place(table.header, table.name)
+    blank = sum(not cells[name] for name in folders)
+    if 2 * blank >= len(cells) and any(row[place] for row in table.rows.values()):
         raise InputError(f"{table.name} labels only a few of the images in folders; {choice}")
     return False
 

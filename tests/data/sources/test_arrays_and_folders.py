@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from vpntk_jax.data.batches import batches
-from vpntk_jax.data.formats import pictures
+from vpntk_jax.data.formats import faults, pictures
 from vpntk_jax.data.labels.classes import choose_classes
 from vpntk_jax.data.sources.features import open_source
 from vpntk_jax.data.sources.opening import open_images
@@ -101,7 +101,7 @@ def test_unreadable_files_are_listed_or_skipped(stripes, write_folder, tmp_path)
 
 
 def test_too_many_pixels_are_refused(photos, monkeypatch):
-    monkeypatch.setattr(pictures, "MAX_PIXELS", 100)
+    monkeypatch.setattr(faults, "MAX_PIXELS", 100)
     with pytest.raises(InputError, match="limit of 100 pixels"):
         read(photos)
 

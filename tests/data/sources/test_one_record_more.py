@@ -41,7 +41,9 @@ def pixels(n, depth=()):
 
 @functools.cache
 def picture(n, kind="png", deep=False):
-    Image.fromarray(pixels(n) * np.uint16(9) if deep else pixels(n)).save(file := io.BytesIO(), kind)
+    Image.fromarray(pixels(n) * np.uint16(9) if deep else pixels(n)).save(
+        file := io.BytesIO(), kind
+    )
     return file.getvalue()
 
 
@@ -266,7 +268,9 @@ def test_files(layout, tmp_path):
     def read(own, name):
         path = written(own, tmp_path / name)
         in_folder = path.is_dir() and "labels" in options
-        return as_read(path, **options | ({"labels": path / options["labels"]} if in_folder else {}))
+        return as_read(
+            path, **options | ({"labels": path / options["labels"]} if in_folder else {})
+        )
 
     before = {kind: read(contents, f"before{kind}") for kind in kinds}
     assert all(len(own) > 1 and own == before[kinds[0]] for own in before.values())
@@ -317,9 +321,11 @@ def test_tfds(prepare_tfds, person_column, tmp_path):
 
     def read(rows):
         folder = tmp_path / str(max(rows))
-        records = {n: {"image": io.BytesIO(picture(n)), "label": n % 2, "who": n // 2} for n in rows}
+        records = {
+            n: {"image": io.BytesIO(picture(n)), "label": n % 2, "who": n // 2} for n in rows
+        }
         name = prepare_tfds(folder, features, {"train": records})
-        return as_read(name, person_column, tfds_dir=folder, split="train[:60%]")
+        return as_read(name, person_column, tfds_dir=folder, split="train[:45%]")
 
     before = read(ROWS)
     assert 1 < len(before) < len(ROWS)

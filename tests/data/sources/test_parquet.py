@@ -73,7 +73,9 @@ def test_percentages_part_the_rows_whatever_their_order_and_number(tmp_path):
 @pytest.mark.parametrize(("heading", "named"), [("who", "who"), ("patient_id", None)])
 def test_percentages_keep_a_person_whole(tmp_path, heading, named):
     write_shard(tmp_path / "train.parquet", range(100), **{heading: np.arange(100) % 20})
-    first, rest = (rows_of(tmp_path, s, person_column=named) for s in ("train[:50%]", "train[50%:]"))
+    first, rest = (
+        rows_of(tmp_path, s, person_column=named) for s in ("train[:50%]", "train[50%:]")
+    )
     assert sorted(first + rest) == list(range(100))
     assert {row % 20 for row in first}.isdisjoint(row % 20 for row in rest)
 

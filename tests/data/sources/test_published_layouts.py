@@ -163,7 +163,7 @@ def test_tfds_is_read_with_true_colours_and_slices(prepare_tfds, tmp_path, file_
         return open_images("tfds:shades", tfds_dir=tmp_path, split=split, label_key="number").labels
 
     whole = numbers("train")
-    halves = [{int(n) // 2 for n in numbers(split)} for split in ("train[:50%]", "train[50%:]")]
+    halves = [{int(n) // 2 for n in numbers(split)} for split in ("train[:45%]", "train[45%:]")]
     assert sorted([*halves[0], *halves[1]]) == [0, 1, 2]  # No subject is in both.
     assert numbers("all") == whole + numbers("test")
     assert numbers("train[1:2]+train[4:]+test") == [whole[1], *whole[4:], *numbers("test")]

@@ -11,7 +11,8 @@ from PIL import Image
 
 from vpntk_jax.data.base import ImageSource, Indices, Reading, image_source
 from vpntk_jax.data.decoding import Decode
-from vpntk_jax.data.formats.pictures import MAX_PIXELS, array_picture
+from vpntk_jax.data.formats.faults import MAX_PIXELS
+from vpntk_jax.data.formats.levels import array_picture
 from vpntk_jax.data.labels.labelling import from_array
 from vpntk_jax.data.preparation import Pair, preparation_of
 from vpntk_jax.data.sources.npz import Npz

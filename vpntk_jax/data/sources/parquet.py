@@ -16,7 +16,8 @@ from PIL import Image
 
 from vpntk_jax.data.base import ImageSource, Indices, Reading, image_source
 from vpntk_jax.data.decoding import Decode
-from vpntk_jax.data.formats.pictures import UnreadableImage, open_picture
+from vpntk_jax.data.formats.faults import UnreadableImage
+from vpntk_jax.data.formats.pictures import open_picture
 from vpntk_jax.data.labels import labelling
 from vpntk_jax.data.labels.labelling import Column
 from vpntk_jax.data.preparation import preparation_of

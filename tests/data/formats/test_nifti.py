@@ -1,4 +1,6 @@
+import gzip
 import pathlib
+import tracemalloc
 
 import nibabel
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from nibabel import orientations
 
 from vpntk_jax import InputError
+from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.data.sources.opening import open_images
 
 SAMPLES = pathlib.Path(nibabel.__file__).parent / "tests" / "data"
@@ -74,3 +77,42 @@ def test_a_volume_that_is_cut_short_is_unreadable(tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="no readable images"):
         open_images(path).check()
+
+
+@pytest.mark.parametrize("axes", ["RAS", "PIL", "ILA"])
+def test_slices_lie_in_the_plane_that_was_acquired(seen, tmp_path, axes):
+    sagittal, coronal = VOLUME[::-1, ::-1, ::-1].swapaxes(1, 2), VOLUME[::-1, ::-1, ::-1]
+    np.testing.assert_array_equal(
+        seen(write(tmp_path / "a.nii", VOLUME, axes, (4, 1, 1))), sagittal
+    )
+    path = write(tmp_path / "b.nii", VOLUME, axes, (1, 4, 1))
+    np.testing.assert_array_equal(seen(path), coronal.transpose(1, 2, 0))
+    assert np.shape(seen(path, preparation=Preparation())) == (4, 20, 6)  # For an old model.
+    image = nibabel.load(write(tmp_path / "c.nii", VOLUME, axes), mmap=False)
+    image.header.set_dim_info(slice=image.shape.index(6))
+    nibabel.save(image, tmp_path / "d.nii")
+    np.testing.assert_array_equal(seen(tmp_path / "d.nii"), sagittal)
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_an_unknown_orientation_is_a_stop(seen, tmp_path, kind):
+    nibabel.save(kind(VOLUME, None), tmp_path / "a.nii")
+    with pytest.raises(InputError, match=r"orientation of a.nii is unknown.*--ignore_checks"):
+        open_images(tmp_path).check()
+    np.testing.assert_array_equal(seen(tmp_path), VOLUME.T)
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+def test_a_header_that_promises_a_gigabyte_takes_no_memory(said, tmp_path, name):
+    header = nibabel.Nifti1Image(VOLUME, np.eye(4)).header
+    header.set_data_shape((1000, 1000, 500))
+    pack = gzip.compress if name.endswith("gz") else bytes
+    (tmp_path / name).write_bytes(pack(header.binaryblock + bytes(999)))
+    tracemalloc.start()
+    found, (_, peak) = said(tmp_path), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert "cut short" in found and peak < 2**26
+    header.set_data_dtype(np.float64)
+    (tmp_path / name).write_bytes(pack(header.binaryblock + bytes(999)))
+    with pytest.raises(InputError, match=r"limit of .* bytes"):
+        open_images(tmp_path)

@@ -147,3 +147,17 @@ def test_an_enormous_float_is_clipped_like_any_stray_value(checked, caplog):
     images[0, 0, :2] = 1e300, -1e300
     checked((images, np.arange(4) % 2))
     assert "Clipping 1 images" in caplog.text
+
+
+def test_no_pixel_chooses_the_suggested_range(said):
+    images = np.stack([TWELVE] * 2).astype(float)
+    before, images[0, 0, :2] = said((images, None)), (-3e4, 1e6)
+    assert "--value_range=" in before and said((images, None)) == before
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png"])
+def test_further_frames_are_named(seen, said, tmp_path, suffix):
+    first, second = Image.fromarray(GREY), Image.fromarray(255 - GREY)
+    first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=[second])
+    np.testing.assert_array_equal(np.atleast_3d(seen(tmp_path)[0])[..., 0], GREY)
+    assert "only the first of several frames" in said(tmp_path)

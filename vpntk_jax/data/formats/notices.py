@@ -39,7 +39,7 @@ def on_foreign(
     lost = [
         name
         for name in foreign
-        if _stem(name) not in stems
+        if stems.isdisjoint((_stem(name), _stem(_stem(name))))
         and not (suffix_of(name) in _ANNOTATIONS and posixpath.basename(_stem(name)) in bare)
     ]
     if lost and not by_table:

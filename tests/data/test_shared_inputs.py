@@ -117,4 +117,4 @@ def test_a_cached_model_without_a_preprocessor_gets_past_its_configs(inputs, tmp
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     options = inputs.CASES["cached_model_without_preprocessor"](tmp_path)
     with pytest.raises(InputError, match="safetensors"):  # The cache holds no weights.
-        load_backbone(**options)
+        load_backbone(options["name"])

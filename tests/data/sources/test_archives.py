@@ -120,6 +120,7 @@ def test_an_image_beside_the_wrapping_folder_asks_which_is_meant(pets, stray):
 def test_documents_beside_the_wrapping_folder_change_nothing(pets):
     (pets.parent / "docs").mkdir()
     (pets.parent / "docs" / "about.txt").write_text("about")
+    np.save(pets.parent / "folds.npy", [0, 1])
     assert open_images(packed(pets.parent)).labels == LABELS
 
 

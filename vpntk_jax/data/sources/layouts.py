@@ -5,15 +5,17 @@ import re
 from collections.abc import Callable
 
 from vpntk_jax.data.reading import Reading
-from vpntk_jax.data.sources import own_tables
-from vpntk_jax.data.sources.image_files import is_image
+from vpntk_jax.data.sources import image_files, own_tables
 from vpntk_jax.data.sources.splits import find_split
 from vpntk_jax.data.sources.trees import Tree
 from vpntk_jax.errors import InputError, listed
 
+# No reader takes these, and they hold a data set's labels, logo or trailer as often as its images.
+_COMPANY = (".npy", ".mat", ".svg", ".mp4")
+
 
 def images_in(tree: Tree) -> list[str]:
-    return [name for name in tree.names if is_image(tree, name)]
+    return [name for name in tree.names if _is_image(tree, name)]
 
 
 def unwrapped(tree: Tree, may_unwrap: Callable[[Tree, str], bool]) -> Tree:
@@ -46,7 +48,7 @@ def parquet_shards(tree: Tree, reading: Reading) -> list[str]:
 
     shards = [name for name in found if parquet.holds_images(tree, name)]
     card = tree.read("README.md").decode(errors="replace") if "README.md" in names else ""
-    loose = [] if chosen else [name for name in names if is_image(tree, name)]
+    loose = [] if chosen else [name for name in names if _is_image(tree, name)]
     if not shards:
         return [] if loose else found
     shown = set(re.split(r"""[\s/()"'<>=?]+""", card))  # A data card may show a few pictures.
@@ -64,7 +66,7 @@ def _wrapper(tree: Tree, may_wrap: Callable[[str], bool]) -> str | None:
     by_top: dict[str, list[str]] = {}  # Two images of each; "" for those that lie at the top.
     for name in tree.names:
         top = name.partition("/")[0] if "/" in name else ""
-        if len(by_top.get(top, ())) < 2 and is_image(tree, name):
+        if len(by_top.get(top, ())) < 2 and _is_image(tree, name):
             by_top.setdefault(top, []).append(name)
             if len(by_top) > 2:
                 return None
@@ -88,3 +90,7 @@ def _names_by_folder(tree: Tree) -> list[str]:
     """One split may be a link to another, which a single walk would refuse."""
     files = [name for name, is_folder in tree.children.items() if not is_folder]
     return sorted(files + [f"{f}/{name}" for f in tree.folders for name in tree.below(f).names])
+
+
+def _is_image(tree: Tree, name: str) -> bool:
+    return not name.lower().endswith(_COMPANY) and image_files.is_image(tree, name)

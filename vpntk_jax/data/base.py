@@ -39,6 +39,8 @@ class ImageSource:
     files: Sequence[str] | None = None  # Each row's file, where rows come from named files.
     patients: Sequence[str | None] | None = None  # As DICOM tags tell them.
     headings: Sequence[str] = ()  # Of all columns, used or not.
+    # Whether content chose the rows, so that replacing one record could change their number.
+    sifted: bool = False
     notes: Sequence[Concern] = ()  # What was noticed on opening it.
 
     @property

@@ -27,7 +27,7 @@ from vpntk_jax.data.sources.features import FeatureTable, open_source
 TRIALS = 40
 ROWS, ODD = range(8), 99
 CLASSES = ["cat", "dog"]
-ODD_LABELS = ["cat", "Dog", "fox", "", "cat|dog", 1, 1.5, True, None]
+ODD_LABELS = ["cat", "Dog", "fox", "", "cat|dog", '"', "#N/A", "label", ["cat"], 1, 1.5, True, None]
 ODD_PERSONS = ["q1", "q1", "q1", "p1", "P1", "", 7, None]
 
 
@@ -179,6 +179,8 @@ def with_odd_file(contents, rng):
         + [(".png", picture(ODD, deep=True)), (".heic", b"heic"), (".txt", b"note")]
         + [(".dcm", dicom(ODD)), ("", dicom(ODD, 3)), (".dcm", dicom(ODD, PatientID="p1"))]
         + [(".nii", nifti(ODD, 1)), (".nii", nifti(ODD)), (".parquet", shard)]
+        + [(".dcm", dicom(ODD, ImageType="DERIVED\\SECONDARY\\LOCALIZER"))]
+        + [(".dcm", dicom(ODD, IssuerOfPatientID="B", StudyDescription="CAT"))]
     )
     folders = folders[: rng.randrange(len(folders) + 2)]
     strange = ["cat", "other", "train", "test", "images", "img_align_celeba", "masks", "other/dog"]
@@ -302,7 +304,11 @@ def test_arrays(key, in_file, tmp_path):
     for _ in range(TRIALS):
         odd = pixels(ODD).reshape(shape)
         odd = rng.choice([odd, odd, odd * 0, odd / 255, odd * np.uint16(257)])
-        record = (odd, rng.choice(ODD_LABELS), rng.choice(ODD_PERSONS))
+        record = (
+            odd,
+            rng.choice([own for own in ODD_LABELS if own != ["cat"]]),
+            rng.choice(ODD_PERSONS),
+        )
         at = rng.randrange(len(records))
         more = [*records[:at], record, *records[at:]]
         went_on += compare(before, functools.partial(read, more), record[1:])

@@ -66,6 +66,10 @@ def test_percentages_part_the_rows_whatever_their_order_and_number(tmp_path):
     first, rest = rows_of(tmp_path, "train[:30%]"), rows_of(tmp_path, "train[-70%:]")
     assert sorted(first + rest) == list(range(400))
     assert 90 < len(first) < 150
+    assert [open_images(tmp_path, split=s).sifted for s in ("train", "train[:30%]")] == [
+        False,
+        True,
+    ]
     write_shard(tmp_path / "train.parquet", range(419, -1, -1))
     assert sorted(row for row in rows_of(tmp_path, "train[0%:30%]") if row < 400) == first
 

@@ -56,6 +56,7 @@ def from_tree(tree: Tree, person_column: str | None, reading: Reading) -> ImageS
         if table is None and not any(fields["labels"]):
             found.notes.extend(_unused_tables(tree))
     headings = table.header if table else ()
+    fields["sifted"] = bool(found.left_out or (keys and len(files) < len(found.entries)))
     return image_files.from_files(found, files, reading, headings=headings, **fields)
 
 

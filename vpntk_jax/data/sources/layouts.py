@@ -1,12 +1,13 @@
 """Where the data lies in a tree. Where one file more could change that, the run stops."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable
 
 from vpntk_jax.data.reading import Reading
 from vpntk_jax.data.sources import image_files, own_tables
-from vpntk_jax.data.sources.splits import find_split
+from vpntk_jax.data.sources.splits import find_split, split_kind
 from vpntk_jax.data.sources.trees import Tree
 from vpntk_jax.errors import InputError, listed
 
@@ -28,10 +29,8 @@ def unwrapped(tree: Tree, may_unwrap: Callable[[Tree, str], bool]) -> Tree:
 def split_tree(tree: Tree, split: str) -> Tree:
     folder = find_split(split, tree.folders, tree.path)
     tree = tree.below(folder)
-    in_itself = folder in tree.folders and _wrapper(
-        tree, folder.__eq__
-    )  # As unpacking can leave it.
-    return tree.below(folder) if in_itself else tree
+    unpacked_into_itself = folder in tree.folders and _wrapper(tree, folder.__eq__)
+    return tree.below(folder) if unpacked_into_itself else tree
 
 
 def parquet_shards(tree: Tree, reading: Reading) -> list[str]:
@@ -58,7 +57,8 @@ def parquet_shards(tree: Tree, reading: Reading) -> list[str]:
             f"({listed(others, 3)}); choose with --format=parquet, or with --format=pictures, "
             "dicom or nifti"
         )
-    return shards
+    # A split's file that holds no images is a fault to report, not company.
+    return sorted({*shards, *(name for name in found if split_kind(name.rpartition("/")[2]))})
 
 
 def _wrapper(tree: Tree, may_wrap: Callable[[str], bool]) -> str | None:
@@ -87,9 +87,12 @@ def _wrapper(tree: Tree, may_wrap: Callable[[str], bool]) -> str | None:
 
 
 def _names_by_folder(tree: Tree) -> list[str]:
-    """One split may be a link to another, which a single walk would refuse."""
-    files = [name for name, is_folder in tree.children.items() if not is_folder]
-    return sorted(files + [f"{f}/{name}" for f in tree.folders for name in tree.below(f).names])
+    """What lies beside a split may be a link to it, or may be closed to the user."""
+    names = [name for name, is_folder in tree.children.items() if not is_folder]
+    for folder in tree.folders:
+        with contextlib.suppress(InputError, PermissionError):
+            names += [f"{folder}/{name}" for name in tree.below(folder).names]
+    return sorted(names)
 
 
 def _is_image(tree: Tree, name: str) -> bool:

@@ -85,6 +85,7 @@ def from_parquet(
         cells[column] = texts(heading, class_names)
     fields = {"classes": classes} | labelling.from_cells(cells, files or names, reading)
     fields["person_candidates"] = {heading: texts(heading) for heading in _person_headings(schema)}
+    fields["sifted"] = slices.by_hash(reading.get("split"))
     return image_source(
         root, files or names, fetch, reading, files=files, headings=schema.names, **fields
     )

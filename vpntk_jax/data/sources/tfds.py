@@ -66,6 +66,7 @@ def from_tfds(name: str, person_key: str | None, usual_split: str, reading: Read
     cells = {column: texts[key] for column, key in keys.items()}
     fields = {"classes": classes} | labelling.from_cells(cells, names, reading)
     fields["person_candidates"] = {key: texts[key] for key in candidates}
+    fields["sifted"] = slices.by_hash(split)
     return image_source(title, names, fetch, reading, headings=usable, **fields)
 
 

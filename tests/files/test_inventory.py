@@ -1,11 +1,13 @@
+import json
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.claims import write_run
+from tests.claims import privacy_of, write_run
 from vpntk_jax import InputError
+from vpntk_jax.disk import storage
 from vpntk_jax.files import inventory, runs
 
 SAMPLE = "images/a/synthetic_000000.png"
@@ -23,9 +25,21 @@ def run(original, tmp_path):
 
 def test_a_run_is_all_ours_and_a_file_browser_stops_nothing(run):
     files = sorted(p.relative_to(run).as_posix() for p in run.rglob("*") if p.is_file())
-    for litter in (".DS_Store", "images/a/Thumbs.db"):
-        (run / litter).write_bytes(b"\0")
-    assert inventory.take(run) == (files, [], [], [])
+    for name in (litter := [".DS_Store", "images/a/Thumbs.db"]):
+        (run / name).write_bytes(b"\0")
+    assert inventory.take(run) == (files, [], [], litter, [])
+
+
+@pytest.mark.parametrize(("epsilon", "kind"), [(1, "ours"), (2, "foreign")])
+def test_an_export_belongs_only_beside_a_classifier_with_its_claim(tmp_path, epsilon, kind):
+    onnx = pytest.importorskip("onnx")
+    header = {"privacy": privacy_of().to_json()}
+    storage.save(tmp_path / "classifier.safetensors", "classifier", header, {})
+    model = onnx.ModelProto(ir_version=10, producer_name="vpntk-jax")
+    claim = json.dumps(privacy_of(epsilon=epsilon).to_json())
+    onnx.helper.set_model_props(model, {"privacy": claim, "input_size": "32"})
+    onnx.save(model, tmp_path / "model.onnx")
+    assert "model.onnx" in getattr(inventory.take(tmp_path), kind)
 
 
 def text(path):

@@ -33,14 +33,16 @@ def checked_claim(run: pathlib.Path, *, whole_folder: bool = True) -> dict[str, 
     beside = [file for name in runs.STORED_FILES if (file := path.with_name(name)).exists()]
     fault = fault or next(_faults_of_copies(report, beside), None)
     is_run = run.is_dir() or bool(beside) or path.with_name(inventory.REPORT_FILE).exists()
-    if whole_folder and is_run:
-        fault = fault or next(_faults_of_folder(report, path.parent), None)
+    found = inventory.take(path.parent) if whole_folder and is_run else None
+    if found is not None:
+        fault = fault or next(_faults_of_folder(report, path.parent, found), None)
     return claim | {
         "recomputed_epsilon": recomputed,
         "sites": len(report.get("sites", ())),
         "assumes_disjoint": second_opinion.assumes_disjoint(report),
         "compared_with": [file.name for file in beside],
-        "folder_checked": whole_folder and is_run,
+        "folder_checked": found is not None,
+        "litter": [name for name in found.litter if name != inventory.LOCK_FILE] if found else [],
         "holds": fault is None,
         "fault": fault,
     }
@@ -57,8 +59,9 @@ def _faults_of_copies(report: Mapping[str, Any], files: list[pathlib.Path]) -> I
         yield f"it is for one spend, and {listed([file.name for file in files])} come from several"
 
 
-def _faults_of_folder(report: Mapping[str, Any], folder: pathlib.Path) -> Iterator[str]:
-    found = inventory.take(folder)
+def _faults_of_folder(
+    report: Mapping[str, Any], folder: pathlib.Path, found: inventory.Inventory
+) -> Iterator[str]:
     if found.foreign:
         yield f"it does not cover {listed(found.foreign, 5)}: not this run's, or damaged"
         return  # The claim's own file may be among them.

@@ -1,7 +1,7 @@
 """Budgets, ledgers, hosts and the audit."""
 
 from vpntk_jax.cli.base import NUMBER, SWITCH, TEXT, WHOLE, Command, Flag, Result, wrote
-from vpntk_jax.errors import InputError
+from vpntk_jax.errors import InputError, listed
 
 FLAGS: dict[str, Flag] = {
     "confidence": (NUMBER, "The chance that the bound is true (default 0.95)."),
@@ -70,7 +70,8 @@ def _budget(result: Result) -> str:
         stated = ", and rests on the statement that nobody is at two (--disjoint)"
         lines.append(f"It combines {result['sites']} sites{stated * result['assumes_disjoint']}.")
     if result["folder_checked"]:
-        lines.append("The folder holds only this run's files.")
+        litter = f", and a file browser's {listed(result['litter'], 3)}, which `pack` leaves out"
+        lines.append(f"The folder holds only this run's files{litter if result['litter'] else ''}.")
     return "\n".join(lines)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import pathlib
 import re
 import shutil
@@ -23,16 +24,16 @@ REPORT_FILE, CARD_FILE, GRID_FILE, LOCK_FILE = "report.html", "README.md", "grid
 CARD_MARK = "<!-- Written by vpntk-jax"
 CHECKSUMS_FILE = "SHA256SUMS"  # Comes out of an archive that `pack` wrote.
 
-# File browsers write these unasked, so they stop nothing. They are never packed.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 _DRAFT = re.compile(r"(?:\.partial\.|\.old\.)+(.+)")
 _CHECKPOINT = re.compile(r"(\w+_)?checkpoint\.safetensors")
 _SAMPLE = re.compile(rf"{IMAGES_FOLDER}/[^/]+/synthetic_\d+\.png")
+_METADATA = f"{IMAGES_FOLDER}/{METADATA_FILE}"
 _ONNX_START, _ONNX_CLAIM = b"\x12\x09vpntk-jax", b"\x0a\x07privacy\x12"  # As protobuf has them.
 _ONNX_END = 1 << 23  # The bytes in which its metadata is looked for.
 _PAID = (STORED_FILES[0], STORED_FILES[2], HOLDOUT_FILE)  # Their drafts cannot be made again.
 
-Kind = Literal["ours", "checkpoints", "drafts", "foreign"]
+Kind = Literal["ours", "checkpoints", "drafts", "litter", "foreign"]
 
 
 class Inventory(NamedTuple):
@@ -41,16 +42,19 @@ class Inventory(NamedTuple):
     ours: list[str]
     checkpoints: list[str]  # Of a fit. They follow from the release, but are no result.
     drafts: list[str]  # Of a run that goes on, or was stopped. Their content cannot be checked.
+    # File browsers write it unasked, so it stops nothing. But it can hold the names or thumbnails
+    # of files that were once here, so it is never packed.
+    litter: list[str]
     foreign: list[str]
 
 
 def take(folder: pathlib.Path) -> Inventory:
-    found = Inventory([], [], [], [])
+    found = Inventory([], [], [], [], [])
     is_run = any((folder / name).exists() for name in (PRIVACY_FILE, *STORED_FILES))
     for path in _entries(folder) if folder.is_dir() else ():
         if path.name == IMAGES_FOLDER and is_run and path.is_dir() and not path.is_symlink():
-            for inner, kind in _samples(path):
-                getattr(found, kind).append(inner.relative_to(folder).as_posix())
+            for name, kind in _samples(path):
+                getattr(found, kind).append(name)
             continue
         with contextlib.suppress(FileNotFoundError):  # A run that holds the lock moved it.
             getattr(found, _kind(path, is_run)).append(path.name)
@@ -84,17 +88,21 @@ def read_checksums(path: pathlib.Path) -> dict[str, str]:
 
 
 def _is_a_runs_name(name: str) -> bool:
-    known = name in (*_OURS, f"{IMAGES_FOLDER}/{METADATA_FILE}")
+    known = name in (*_OURS, _METADATA)
     return known or bool(_SAMPLE.fullmatch(name) or re.fullmatch(r"(?i)[^/]+\.onnx", name))
 
 
 def _entries(folder: pathlib.Path) -> list[pathlib.Path]:
-    return [path for path in sorted(folder.iterdir()) if path.is_symlink() or not _is_litter(path)]
+    return sorted(folder.iterdir(), key=lambda path: path.name)
 
 
 def _is_litter(path: pathlib.Path) -> bool:
-    if path.name == LOCK_FILE:
-        return not path.exists() or path.stat().st_size < 100  # At most a process's number.
+    if path.is_symlink():
+        return False
+    if path.name == LOCK_FILE:  # Ours, which a kill leaves. It holds at most a process's number.
+        return path.stat().st_size < 100 and path.is_file()
+    if path.name == "lost+found":  # Of a disk that is mounted here. Only root may look inside.
+        return path.is_dir() and not (os.access(path, os.R_OK) and any(path.iterdir()))
     if path.name.startswith("._"):  # Where macOS keeps a file's attributes on other disks.
         return path.is_file() and outputs.starts_with(b"\x00\x05\x16\x07")(path)
     return path.name in _LITTER and path.is_file()
@@ -110,7 +118,9 @@ def _drafted(path: pathlib.Path) -> str | None:
 def _kind(path: pathlib.Path, is_run: bool) -> Kind:
     if _drafted(path):
         return "drafts"
-    path.lstat()
+    if _is_litter(path):
+        return "litter"
+    path.lstat()  # Raises if it is gone.
     if path.is_symlink() or not path.is_file():
         return "foreign"
     if _CHECKPOINT.fullmatch(path.name):  # Even a cut one, which the fit starts again from nothing.
@@ -122,29 +132,29 @@ def _kind(path: pathlib.Path, is_run: bool) -> Kind:
         return "foreign"
 
 
-def _samples(images: pathlib.Path) -> Iterator[tuple[pathlib.Path, Kind]]:
+def _samples(images: pathlib.Path) -> Iterator[tuple[str, Kind]]:
     """A sample has our stamp, and is in the table if there is one: another run's are not."""
     try:
         table = sample_table.read_sample_table(images.parent)
     except InputError:
         table = None
 
-    def is_sample(path: pathlib.Path) -> bool:
-        name = path.relative_to(images.parent).as_posix()
+    def kind(path: pathlib.Path, name: str) -> Kind:
         expected = _SAMPLE.fullmatch(name) and (table is None or name in table.labels)
-        return bool(expected) and not path.is_symlink() and path.is_file() and _is_stamped(path)
+        is_own = _is_stamped if expected else _is_metadata if name == _METADATA else None
+        if is_own and not path.is_symlink() and path.is_file() and is_own(path):
+            return "ours"
+        return "litter" if _is_litter(path) else "foreign"
 
-    folders = {name.split("/")[-2] for name in table.labels if "/" in name} if table else set()
+    classes = {name.rpartition("/")[0] for name in table.labels} if table else set()
     for path in _entries(images):
-        if path.is_symlink():
-            yield path, "foreign"
-        elif not path.is_dir():
-            is_ours = path.name == METADATA_FILE and path.is_file() and _is_metadata(path)
-            yield path, "ours" if is_ours else "foreign"
-        elif files := _entries(path):
-            yield from ((file, "ours" if is_sample(file) else "foreign") for file in files)
-        elif path.name not in folders:  # Even an empty folder's name can be a patient's.
-            yield path, "foreign"
+        name = f"{IMAGES_FOLDER}/{path.name}"
+        if path.is_symlink() or not path.is_dir():
+            yield name, kind(path, name)
+        elif files := [(f"{name}/{file.name}", file) for file in _entries(path)]:
+            yield from ((inner, kind(file, inner)) for inner, file in files)
+        elif name not in classes:  # Even an empty folder's name can be a patient's.
+            yield name, "foreign"
 
 
 def _is_claim(path: pathlib.Path) -> bool:

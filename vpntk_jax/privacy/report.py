@@ -153,18 +153,22 @@ class PrivacyReport:
         return SMALLEST_CLASS * NEIGHBOURS[self.neighbours] * noise
 
     @property
-    def _all(self) -> list["PrivacyReport"]:
-        return [self, *(report for site in self.sites for report in site._all)]
+    def assumes_disjoint(self) -> bool:
+        return bool(self.disjoint) or any(site.assumes_disjoint for site in self.sites)
+
+    @property
+    def condition(self) -> str:
+        """What the guarantee rests on, as the end of a sentence."""
+        names = ", given the class names" if self.class_names_source == "data" else ""
+        sites = ", if the sites that were called disjoint share no person"
+        return names + (sites if self.assumes_disjoint else "")
 
     def __str__(self) -> str:
         if not self.private:
             return "NOT PRIVATE: made with seeded noise"
-        condition = ", given the class names" if self.class_names_source == "data" else ""
-        if any(report.disjoint for report in self._all):
-            condition += ", if the sites that were called disjoint share no person"
         return (
             f"epsilon = {self.epsilon:.4g}, delta = {self.delta:g} (rho = {self.rho:.4g}) "
-            f"for {self.change}{condition}"
+            f"for {self.change}{self.condition}"
         )
 
 

@@ -20,6 +20,7 @@ from vpntk_jax.reports import attacker, cautions, figures
 from vpntk_jax.reports.card import write_card
 from vpntk_jax.reports.pages import write_page
 from vpntk_jax.reports.provenance import Provenance
+from vpntk_jax.reports.use import Use
 from vpntk_jax.reports.verdict import Verdict
 
 _log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def write_report(
     losses: np.ndarray | None = None,
     samples: Sequence[Sequence[Image.Image]] = (),
     provenance: Provenance | None = None,
+    use: Use | None = None,
 ) -> None:
     """With `samples`, the data card too. The budget is spent by now, so a fault only warns.
 
@@ -62,8 +64,9 @@ def write_report(
             **_holdout(folder),
             **_files(folder),
             notes=notes,
+            use=use,
             warnings=[
-                *cautions.about_spend(privacy, classes, counts),
+                *([] if verdict else cautions.about_spend(privacy, classes, counts)),
                 *cautions.about_fit(losses, privacy, counts),
                 *warnings,
             ],

@@ -55,6 +55,20 @@ def test_tables_of_every_width_and_packing(seen, write, declared, held, packing,
     np.testing.assert_array_equal(seen(path.parent), [RAMP] * 2)
 
 
+@pytest.mark.parametrize(
+    ("bits", "packing", "scale"),
+    [(8, "u1", 1), (8, "<u2", 1), (16, "<u2", 16.06), (16, "<u2", 257)],
+)
+def test_palettes_of_every_width_and_packing(seen, write, bits, packing, scale):
+    data = pydicom.dcmread(path := write(RAMP // 4, photometric="PALETTE COLOR"))
+    for colour in ("Red", "Green", "Blue"):
+        entries = (np.arange(256) * scale).astype(packing).tobytes()
+        data.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [256, 0, bits])
+        data.add_new(f"{colour}PaletteColorLookupTableData", "OW", entries)
+    data.save_as(path)
+    np.testing.assert_array_equal(seen(path), [np.dstack([RAMP // 4] * 3)])
+
+
 def test_a_full_table_and_one_after_a_rescaling(seen, write):
     write(WIDE * 257, "a.dcm", VOILUTSequence=table(np.arange(2**16), 16))
     lookup = table(np.arange(256), 8, -1024)
@@ -90,9 +104,10 @@ def test_a_range_of_padding_is_black_and_sets_no_range(seen, write, ends, tags, 
     assert not found[8].any()
 
 
+@pytest.mark.parametrize("air", [-1050, -2000])
 @pytest.mark.parametrize(("bits", "intercept"), [(12, 0), (16, 0), (16, -1024)])
-def test_a_ct_that_wraps_is_mended_and_named(seen, said, write, bits, intercept):
-    units = np.vstack([WIDE, np.full(32, -1050)])
+def test_a_ct_that_wraps_is_mended_and_named(seen, said, write, bits, intercept, air):
+    units = np.vstack([WIDE, np.full(32, air)])
     tags = {"Modality": "CT", "RescaleSlope": 1, "RescaleIntercept": intercept, "bits": bits}
     path = write(((units - intercept) % 2**bits).astype("u2"), **tags)
     np.testing.assert_array_equal(seen(path, window=(128, 256)), [units.clip(0)])

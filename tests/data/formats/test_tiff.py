@@ -76,6 +76,16 @@ def test_an_ordinary_file_has_the_pixels_that_pillow_gives(mode, compression):
     np.testing.assert_array_equal(open_picture(file).convert("RGB"), expected)
 
 
+def test_deep_palettes_inks_and_alpha(seen, write):
+    big = {"bigtiff": True, "byteorder": ">"}
+    palette = np.pad(COLOUR.reshape(-1, 3).T * np.uint16(257), [(0, 0), (0, 2**16 - GREY.size)])
+    write(np.arange(GREY.size, dtype="u2").reshape(GREY.shape), "a.tif", colormap=palette, **big)
+    inks = np.stack([*(255 - PLANES[:3]), 0 * GREY]) * np.uint16(257)
+    write(inks, "b.tif", photometric="separated", planarconfig="separate", **big)
+    path = write(np.dstack([COLOUR, GREY | 255]) * np.uint16(16), "c.tif")
+    np.testing.assert_array_equal(seen(path.parent, value_range=(0, 4080)), [COLOUR] * 3)
+
+
 def test_sixteen_bit_colour_keeps_its_high_bytes_and_twelve_bits_are_noticed(seen, said, write):
     values = COLOUR.astype(np.uint16) * 256 + 255 - COLOUR
     np.testing.assert_array_equal(seen(write(values)), [COLOUR])
@@ -147,7 +157,8 @@ def test_a_file_that_is_cut_short_says_so(said, write, options):
 
 
 def test_a_file_past_the_limit_or_of_no_known_range_says_so(said, write):
-    assert "float64 pixels have no known range" in said(path := write(GREY / 255))
+    path = write(GREY / 255)
+    assert "float64 pixels have no known range" in said(path)
     with tifffile.TiffFile(path, mode="r+") as file:
         for name in ("ImageWidth", "ImageLength"):
             file.pages[0].tags[name].overwrite(50_000)

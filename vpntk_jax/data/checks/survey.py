@@ -1,6 +1,7 @@
 """Whether the images can be read, and whether their values fit the range that they are read in."""
 
 import collections
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,16 +30,17 @@ def reading_concerns(decoder: Decoder, rows: Indices, reading: Reading) -> Itera
         f"{decoder.names[r]} ({decoder.problems[r]})" for r in failed if r in decoder.problems
     ]
     not_finite = len(failed) - len(problems)
+    files = dict.fromkeys(re.sub(r"#\d+ \(", " (", problem, count=1) for problem in problems)
     if len(problems) == len(decoder.names):
-        yield Concern(f"no readable images in {decoder.origin}: {listed(problems)}", "fatal")
+        yield Concern(f"no readable images in {decoder.origin}: {listed(files)}", "fatal")
     elif problems and not reading.get("skip_unreadable"):
         yield Concern(
-            f"unreadable files in {decoder.origin}: {listed(problems, 50)}; "
+            f"unreadable files in {decoder.origin}: {listed(files, 50)}; "
             "mend them or pass --skip_unreadable",
             "fatal",
         )
     elif problems:
-        yield loss(len(problems), len(rows), f"are unreadable: {listed(problems, 50)}", "mend them")
+        yield loss(len(problems), len(rows), f"are unreadable: {listed(files, 50)}", "mend them")
     if not_finite == len(decoder.names):
         yield Concern("every image holds NaN or infinite values", "fatal")
     elif not_finite:

@@ -16,6 +16,7 @@ from vpntk_jax.data.formats.scans import own_range, windowed
 from vpntk_jax.data.preparation import Pair, Preparation, range_of_window
 
 _AIR, _BELOW_AIR = -900, -1100  # Hounsfield units.
+_OUTSIDE = (-2048, -2000)  # What scanners put around the circle that they see.
 _FEW = 0.01  # Of a frame's pixels.
 _BLACK, _WHITE = 20, 235  # Levels, of 255.
 _UNREACHED = 0.02  # Of a window.
@@ -30,8 +31,7 @@ _BLANK_WINDOW = "the file's own window leaves it {}; --window or --value_range r
 
 def shown(stored: np.ndarray, data: Any, index: int, preparation: Preparation) -> Image.Image:
     if data.PhotometricInterpretation == "PALETTE COLOR":
-        colours = pixels.apply_color_lut(stored, data)[..., :3]
-        return windowed(colours, (0, 255 if colours.max() < 256 else 65535))
+        return _through_palette(stored, data)
     if stored.ndim == 3:
         return windowed(stored, (0, 2**data.BitsStored - 1))
     rescaling = group(data, index, "PixelValueTransformationSequence")
@@ -63,6 +63,13 @@ def shown(stored: np.ndarray, data: Any, index: int, preparation: Preparation) -
     return remarked(picture, *remarks)
 
 
+def _through_palette(stored: np.ndarray, data: Any) -> Image.Image:
+    colours = pixels.apply_color_lut(stored, data)[..., :3]
+    if (top := colours.max()) < 2**15 and colours.itemsize > 1:  # Dark, or narrower than declared.
+        top = pixels.apply_color_lut(np.arange(2**data.BitsStored, dtype=np.uint16), data).max()
+    return windowed(colours, (0, 2 ** max(int(top).bit_length(), 8) - 1))
+
+
 def _padding(stored: np.ndarray, data: Any) -> np.ndarray | None:
     """Where the frame holds no image."""
     prefix = {"f": "Float", "d": "DoubleFloat"}.get(stored.dtype.char, "")
@@ -72,21 +79,26 @@ def _padding(stored: np.ndarray, data: Any) -> np.ndarray | None:
         return None
     if stored.dtype.kind in "iu":  # Writers mix up US and SS.
         ends = list(np.array(ends, np.int64).astype(stored.dtype))
-    return (stored >= min(ends)) & (stored <= max(ends))
+    padding = (stored >= min(ends)) & (stored <= max(ends))
+    return padding if padding.any() else None
 
 
 def _unwrapped(stored: np.ndarray, data: Any, rescaling: Any) -> np.ndarray | None:
     """A CT that has its air at the top of its range, and nothing in the middle, as signed."""
     if data.get("Modality") != "CT" or stored.dtype.kind != "u" or data.BitsStored < 12:
         return None
-    (slope, intercept), span = _line(rescaling), 2**data.BitsStored
-    if intercept < _AIR and data.BitsStored < 15:  # Air needs no sign, and the top is metal.
+    (slope, intercept), span = _line(rescaling), 2 ** int(stored.max()).bit_length()
+    # With such an intercept air needs no sign, and what lies at the top is metal.
+    if span not in (2**12, 2**data.BitsStored) or (intercept < _AIR and span < 2**15):
         return None
-    first = span + _BELOW_AIR if data.BitsStored == 12 else span // 2
-    if stored.max() < first or np.mean((0.5 * span < stored) & (stored < 0.7 * span)) > _FEW:
+    if np.mean((0.55 * span < stored) & (stored < 0.7 * span)) > _FEW:
         return None
-    signed = np.where(stored >= first, stored.astype(np.int64) - span, stored)
-    return signed if np.mean((signed < 0) & (signed * slope + intercept < _AIR)) > _FEW else None
+    below = stored.astype(np.int64) - span
+    negative = (below >= (_BELOW_AIR if span == 2**12 else 2 * _OUTSIDE[0])) | np.isin(
+        below, _OUTSIDE
+    )
+    air = negative & (below * slope + intercept < _AIR)
+    return np.where(negative, below, stored) if air.mean() > _FEW else None
 
 
 def _rescaled(stored: np.ndarray, data: Any, tags: Any) -> np.ndarray:

@@ -48,8 +48,9 @@ def what_else(data: Dataset) -> str | None:
     name = getattr(sop_class, "name", "")
     if "Rows" not in data:
         return "DICOM objects without pixels" if name and "Image" not in name else None
-    frames = _values(group(data, None, "CTImageFrameTypeSequence").get("FrameType"))
-    words = {_word(value) for value in (*_values(data.get("ImageType")), *frames)}
+    words = set(map(_word, _values(data.get("ImageType"))))
+    if data.get("Modality") == "MR":  # Which labels spins.
+        words.discard("LABEL")
     words |= {_word(data.get("Modality")), *name.upper().split()}
     if data.get("Modality") in _SECTIONS:
         described = re.findall("[A-Z]+", str(data.get("SeriesDescription", "")).upper())
@@ -85,11 +86,10 @@ def identity(data: Dataset) -> tuple[bytes | None, ...]:
     return tuple(hashlib.sha256(w.encode()).digest()[:8] if w else None for w in map(_word, told))
 
 
-def group(data: Any, index: int | None, name: str) -> Any:
+def group(data: Any, index: int, name: str) -> Any:
     """Where a frame's tags are: an enhanced file keeps them by frame, or for all frames."""
     frames = data.get("PerFrameFunctionalGroupsSequence") or ()
-    own = () if index is None else frames[index : index + 1]
-    for groups in (*own, *(data.get("SharedFunctionalGroupsSequence") or ())):
+    for groups in (*frames[index : index + 1], *(data.get("SharedFunctionalGroupsSequence") or ())):
         if groups.get(name):
             return groups.get(name)[0]
     return data

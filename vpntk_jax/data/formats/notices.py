@@ -10,7 +10,8 @@ from vpntk_jax.data.formats.kinds import suffix_of
 from vpntk_jax.data.formats.scans import Header
 from vpntk_jax.errors import InputError, listed
 
-_ANNOTATIONS = (".mat", ".npy", ".nrrd", ".svg")  # Often kept in a folder of their own.
+_ANNOTATIONS = (".mat", ".npy", ".svg")  # Often kept in a folder of their own.
+_FEW_TABLES = 4  # So many of those describe the whole set, and hold no image each.
 _IDENTITY = ("issuers", "issuers", "names", "dates of birth")
 
 
@@ -42,6 +43,8 @@ def on_foreign(
         if stems.isdisjoint((_stem(name), _stem(_stem(name))))
         and not (suffix_of(name) in _ANNOTATIONS and posixpath.basename(_stem(name)) in bare)
     ]
+    if len(lost) <= _FEW_TABLES and all(suffix_of(name) in _ANNOTATIONS for name in lost):
+        lost = []
     if lost and not by_table:
         kinds = listed(sorted({suffix_of(name) or "no extension" for name in lost}))
         yield loss(

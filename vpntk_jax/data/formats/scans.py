@@ -37,7 +37,7 @@ def own_range(values: np.ndarray) -> Pair:
 
 def windowed(values: np.ndarray, shown: Pair, invert: bool = False) -> Image.Image:
     """NaN marks what lies outside a mask, and is shown as the lowest value."""
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
         values = np.nan_to_num(values, nan=shown[0])
     picture = array_picture(values, shown, invert=invert, window=True)
     assert picture is not None

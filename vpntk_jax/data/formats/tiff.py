@@ -14,6 +14,7 @@ from vpntk_jax.data.formats.faults import CUT_SHORT, UnreadableImage, require_sm
 from vpntk_jax.data.preparation import Pair, Preparation
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
+_SAMPLES = {PHOTOMETRIC.PALETTE: 1, PHOTOMETRIC.SEPARATED: 4}
 _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _MOST_STAINS = 8  # An array's last axis that is longer is the image's width.
 
@@ -88,6 +89,12 @@ class Tiff:
 
     def _from_channels(self, values: np.ndarray) -> Image.Image:
         page, count = self._page, values.shape[-1]
+        if page.photometric == PHOTOMETRIC.SEPARATED:
+            inks = np.uint8(values >> max(page.bitspersample - 8, 0))
+            return Image.frombytes("CMYK", self.size, inks.tobytes())
+        if page.photometric == PHOTOMETRIC.PALETTE and count == 1:
+            palette = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+            return Image.fromarray(np.uint8(palette).take(values[..., 0], axis=0))
         colours = 3 if page.photometric == PHOTOMETRIC.RGB or count > 2 else 1
         extra = page.extrasamples[0] if page.extrasamples and not self._stacked else None
         has_alpha = count == colours + 1 and extra in (
@@ -104,7 +111,7 @@ class Tiff:
             return picture
         if not has_alpha and (count > 4 or self._stacked or extra is not None):
             return levels.remarked(picture, f"only the first three of {count} channels are read")
-        alpha = levels.to_levels(values[..., colours], self._own_range() or (0, 1))
+        alpha = self._alpha(values[..., colours])
         if extra == EXTRASAMPLE.ASSOCALPHA:
             bands = *picture.convert("RGB").split(), Image.fromarray(alpha)
             return Image.merge("RGBa", bands).convert("RGBA")
@@ -126,6 +133,12 @@ class Tiff:
             if own == (0, 65535) and values.shape[-1] == 3 and not (declared or invert):
                 picture.paste(Image.fromarray(np.uint8(values >> 8)))  # As from a 16-bit PNG.
         return picture
+
+    def _alpha(self, plane: np.ndarray) -> np.ndarray:
+        """It may share the colours' range, as 12 bits in 16 do, or fill that of its type."""
+        declared = self._preparation.value_range
+        shares = declared and self._page.bitspersample > 8 and plane.max() == declared[1]
+        return levels.to_levels(plane, (declared if shares else self._own_range()) or (0, 1))
 
     def _own_range(self) -> Pair | None:
         bits, kind = self._page.bitspersample, self._page.dtype.kind
@@ -149,8 +162,9 @@ def _channel_axes(series: Any) -> str | None:
 
 
 def _needs_converting(page: Any) -> bool:
-    """Palettes, CMYK, YCbCr and the like are no channels of light; Pillow makes them RGB."""
-    if page.bitspersample <= 8 and page.compression in _JPEGS:
-        return True
-    deep_palette = page.photometric == PHOTOMETRIC.PALETTE and page.bitspersample > 8
-    return page.photometric not in _PLAIN and not deep_palette
+    """Pillow makes RGB of YCbCr and Lab, and stored models know its way of decoding a JPEG."""
+    if page.compression in _JPEGS:
+        return page.bitspersample <= 8 and not (
+            page.parent.is_bigtiff and page.parent.byteorder == ">"
+        )
+    return page.photometric not in _PLAIN and _SAMPLES.get(page.photometric) != page.samplesperpixel

@@ -1,10 +1,17 @@
+import ctypes
 import platform
 import subprocess
 import sys
+from unittest import mock
 
+import jax
+import numpy as np
 import pytest
 
-# Leaves 400 MB in holes, then asks for a block that fits none of them.
+from vpntk_jax.models import layers
+from vpntk_jax.runtime import convolutions, cpu
+
+# Leaves 400 MB in holes, then asks for a block that fits none of them. JAX holds some 160 MB.
 _PROGRAM = """
 import resource, time
 from vpntk_jax.runtime import cpu as memory
@@ -13,7 +20,7 @@ blocks = [(b"x" * size, b"y" * (size // 100)) for size in [2**20] * 400]
 blocks = [small for _, small in blocks]
 large = b"z" * (len(blocks) * 2**17)
 for _ in range(300):
-    if (megabytes := memory._resident_pages() * resource.getpagesize() >> 20) < 200:
+    if (megabytes := memory._resident_pages() * resource.getpagesize() >> 20) < 400:
         break
     time.sleep(0.1)
 print(megabytes)
@@ -22,4 +29,15 @@ print(megabytes)
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
 def test_holes_in_the_heap_go_back_to_the_system():
-    assert int(subprocess.check_output([sys.executable, "-c", _PROGRAM])) < 200
+    assert int(subprocess.check_output([sys.executable, "-c", _PROGRAM])) < 400
+
+
+@pytest.mark.parametrize(("switch", "backend"), [("0", "cpu"), ("1", "gpu")])
+def test_nothing_is_tuned_when_switched_off_or_on_an_accelerator(switch, backend, monkeypatch):
+    monkeypatch.setenv(cpu.SWITCH, switch)
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    for module, name in ((ctypes, "CDLL"), (convolutions, "fastest")):
+        monkeypatch.setattr(module, name, mock.Mock(side_effect=AssertionError))
+    cpu.keep_freed_memory.__wrapped__()
+    found = layers.convolve(np.ones((1, 2, 2, 1), "f"), np.ones((3, 3, 1, 1), "f"))
+    assert found.ravel().tolist() == [4] * 4

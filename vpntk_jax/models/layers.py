@@ -1,7 +1,5 @@
-"""Layers on NHWC maps, in the forms that XLA runs fastest on a CPU."""
+"""Layers on NHWC maps."""
 
-import functools
-import math
 from collections.abc import Mapping
 
 import jax
@@ -9,97 +7,41 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from vpntk_jax.models import winograd
+from vpntk_jax.runtime import convolutions, cpu, winograd
 
 Maps = Float[Array, "batch height width channel"]
 
 LEAK = 0.2
 
-_FEW_CHANNELS = 16
-_CACHED_PIXELS = 1024
-
 
 def convolve(maps: Maps, kernel: Array, stride: int = 1) -> Maps:
-    """Convolves with an odd, square HWIO kernel and zero padding of half its size.
-
-    XLA's convolution is up to 25 times slower than a matrix product on tiny maps and for 1×1
-    kernels, so those cases are written as products. Other forms are for a CPU alone.
-    """
-    size, pixels, channels = kernel.shape[0], maps.shape[1] * maps.shape[2], maps.shape[3]
-    on_cpu = jax.default_backend() == "cpu"
-    if size == 1:
-        return dense(_every(maps, stride), kernel[0, 0])
-    if pixels <= 4:
-        return _convolve_by_pixel(maps, kernel, stride)
-    if stride == 1 and winograd.pays(maps.shape, kernel.shape):
-        return winograd.convolve(maps, kernel)
-    if on_cpu and channels >= 512 and pixels <= 64:  # The kernel has outgrown the cache.
-        return _convolve_patches(maps, kernel, stride)
-    if on_cpu and stride == 1 and (pixels > 16 or channels <= 128):
-        return _convolve_same(maps, kernel)
-    if pixels <= 16:
-        return _convolve_patches(maps, kernel, stride)
-    if on_cpu and stride == 2 and channels <= 4:
-        return _convolve_halving(maps, kernel)
-    return convolve_padded(maps, kernel, stride, size // 2)
+    """Convolves with an odd, square HWIO kernel and zero padding of half its size."""
+    if _is_tuned(maps):
+        return convolutions.fastest(maps, kernel, stride)
+    return convolve_padded(maps, kernel, stride, len(kernel) // 2)
 
 
 def double_and_convolve(maps: Maps, kernel: Array) -> Maps:
     """Repeats each pixel four times, and convolves with a 3×3 kernel."""
     batch, height, width, channels = maps.shape
-    if winograd.pays((batch, 2 * height, 2 * width, channels), kernel.shape):
+    if _is_tuned(maps) and winograd.pays((batch, 2 * height, 2 * width, channels), kernel.shape):
         return winograd.convolve(maps, kernel, zoom=2)
     return convolve(maps.repeat(2, axis=1).repeat(2, axis=2), kernel)
 
 
 def convolve_padded(maps: Maps, kernel: Array, stride: int, padding: int) -> Maps:
-    return _convolve(maps, kernel, (stride, stride), (padding, padding))
+    return convolutions.plain(maps, kernel, (stride, stride), (padding, padding))
 
 
 def convolve_depthwise(maps: Maps, kernel: Float[Array, "size size channel"]) -> Maps:
-    """Each channel with its own odd kernel, and zero padding of half its size.
-
-    On a CPU, XLA's grouped convolution is 10 to 100 times slower than shifted multiply-adds. An
-    export has no fixed batch, and leaves the choice to its runtime.
-    """
-    if jax.default_backend() == "cpu" and isinstance(maps.shape[0], int):
-        return _add_shifts(maps, kernel)
-    return _convolve_grouped(maps, kernel)
+    """Each channel with its own odd kernel, and zero padding of half its size."""
+    form = convolutions.shifted_depthwise if _is_tuned(maps) else convolutions.plain_depthwise
+    return form(maps, kernel)
 
 
-def _convolve_grouped(maps: Maps, kernel: Array) -> Maps:
-    return jax.lax.conv_general_dilated(
-        maps,
-        kernel[:, :, None],
-        (1, 1),
-        [(len(kernel) // 2,) * 2] * 2,
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        feature_group_count=maps.shape[-1],
-    )
-
-
-@jax.custom_vjp
-@jax.jit
-def _add_shifts(maps: Maps, kernel: Array) -> Maps:
-    """The barriers keep XLA from redoing the padding for each tap, and the sum for each reader."""
-    half, (height, width) = len(kernel) // 2, maps.shape[1:3]
-    reach = min(half, max(height, width) - 1)  # Taps beyond it see only padding.
-    padded = jax.lax.optimization_barrier(jnp.pad(maps, [(0, 0), *[(reach, reach)] * 2, (0, 0)]))
-    terms = (
-        padded[:, y : y + height, x : x + width] * kernel[half - reach + y, half - reach + x]
-        for y, x in np.ndindex(2 * reach + 1, 2 * reach + 1)
-    )
-    return jax.lax.optimization_barrier(functools.reduce(jnp.add, terms))
-
-
-def _add_shifts_backward(inputs: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
-    """Autodiff would pad and add once for each tap."""
-    maps, kernel = inputs
-    (by_kernel,) = jax.vjp(functools.partial(_convolve_grouped, maps), kernel)[1](gradient)
-    return _add_shifts(gradient, kernel[::-1, ::-1]), by_kernel
-
-
-_add_shifts.defvjp(lambda *inputs: (_add_shifts(*inputs), inputs), _add_shifts_backward)
+def _is_tuned(maps: Maps) -> bool:
+    """An export has no fixed batch, and leaves the choice of form to its runtime."""
+    return cpu.is_tuned() and isinstance(maps.shape[0], int)
 
 
 def standardise(values: Array, epsilon: float) -> Array:
@@ -127,135 +69,6 @@ def convolution_matrix(kernel: np.ndarray, side: int, stride: int) -> np.ndarray
     padded = np.pad(kernel, [(side, side)] * 2 + [(0, 0)] * 2)
     blocks = padded[taps[:, None, :, None], taps[None, :, None, :]]
     return blocks.transpose(0, 1, 4, 2, 3, 5).reshape(side * side * kernel.shape[2], -1)
-
-
-def _convolve(
-    maps: Maps, kernel: Array, strides: tuple[int, int], padding: tuple[int, int]
-) -> Maps:
-    return jax.lax.conv_general_dilated(
-        maps, kernel, strides, [padding] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
-
-
-@jax.custom_vjp
-def _convolve_same(maps: Maps, kernel: Array) -> Maps:
-    """Few channels leave a CPU's vectors half empty, so neighbouring pixels then share a pass."""
-    size, _, inputs, outputs = kernel.shape
-    group = 1 if inputs > _FEW_CHANNELS else 2 if outputs >= _FEW_CHANNELS else 4
-    group = math.gcd(group, maps.shape[2])
-    moved = [jnp.pad(kernel, ((0, 0), (i, group - 1 - i), (0, 0), (0, 0))) for i in range(group)]
-    grouped = _convolve(maps, jnp.concatenate(moved, axis=-1), (1, group), (size // 2,) * 2)
-    return grouped.reshape(*maps.shape[:3], outputs)
-
-
-def _convolve_same_backward(inputs: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
-    maps, kernel = inputs
-    by_maps = _convolve_same(gradient, _mirrored(kernel))
-    if maps.shape[-1] > gradient.shape[-1]:
-        return by_maps, _mirrored(_kernel_gradient(gradient, maps, len(kernel)))
-    return by_maps, _kernel_gradient(maps, gradient, len(kernel))
-
-
-_convolve_same.defvjp(lambda *inputs: (_convolve_same(*inputs), inputs), _convolve_same_backward)
-
-
-def _mirrored(kernel: Array) -> Array:
-    return kernel[::-1, ::-1].swapaxes(2, 3)
-
-
-def _kernel_gradient(maps: Maps, gradient: Maps, size: int) -> Array:
-    """A product of shifted copies, whose making is most of the cost. So each side takes one axis
-    of the shifts, unless `maps` is far thinner, and a few images at a time stay in the cache."""
-    batch, height, width, inputs = maps.shape
-    outputs = gradient.shape[-1]
-    thin = size * inputs <= outputs
-
-    def add(total: Array, part: tuple[Maps, ...]) -> tuple[Array, None]:
-        # Without the barriers, XLA transposes once for each copy, and picks a slower product.
-        left = jnp.stack(
-            _shifts(jax.lax.optimization_barrier(part[0].transpose(3, 0, 1, 2)), size, 2)
-        )
-        right = part[1]
-        if thin:
-            left = jnp.stack(_shifts(left, size, 4), axis=1)
-        else:
-            right = jnp.concatenate(_shifts(right, size, 2)[::-1], axis=-1)
-        right = right.reshape(-1, right.shape[-1])
-        return total + jax.lax.optimization_barrier(left.reshape(-1, len(right))) @ right, None
-
-    most = max(_CACHED_PIXELS // (height * width), 1)
-    images = max(count for count in range(1, most + 1) if batch % count == 0)
-    parts = tuple(x.reshape(-1, images, *x.shape[1:]) for x in (maps, gradient))
-    start = jnp.zeros((size, size, inputs, outputs), gradient.dtype)
-    total, _ = jax.lax.scan(add, start.reshape(-1, outputs if thin else size * outputs), parts)
-    if thin:
-        return total.reshape(start.shape)
-    return total.reshape(size, inputs, size, outputs).swapaxes(1, 2)
-
-
-def _shifts(array: Array, size: int, axis: int) -> list[Array]:
-    """What each of a kernel's taps along `axis` sees."""
-    padded = jnp.pad(array, [(size // 2 * (each == axis),) * 2 for each in range(array.ndim)])
-    return [jax.lax.slice_in_dim(padded, i, i + array.shape[axis], axis=axis) for i in range(size)]
-
-
-@jax.custom_vjp
-def _convolve_halving(images: Maps, kernel: Array) -> Maps:
-    """Its gradient makes each square of four pixels at once, where XLA's multiplies by zeros."""
-    return convolve_padded(images, kernel, 2, len(kernel) // 2)
-
-
-def _convolve_halving_backward(inputs: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
-    images, kernel = inputs
-    (batch, height, width, channels), half = images.shape, len(kernel) // 2
-    margin = (half % 2, 1 - half % 2)  # To an even size, with the first pixel's taps first.
-    taps = jnp.pad(kernel, (margin, margin, (0, 4 - channels), (0, 0)))  # 16 outputs fill a vector.
-    taps = taps.reshape(half + 1, 2, half + 1, 2, 4, -1)[::-1, :, ::-1].transpose(0, 2, 5, 1, 3, 4)
-    squares = _convolve(gradient, jax.lax.collapse(taps, 3), (1, 1), (half // 2, (half + 1) // 2))
-    rows, columns = gradient.shape[1:3]
-    by_images = squares.reshape(batch, rows, columns, 2, 8).swapaxes(2, 3)
-    by_images = by_images.reshape(batch, 2 * rows, 2 * columns, 4)[:, :height, :width, :channels]
-    (by_kernel,) = jax.vjp(lambda own: convolve_padded(images, own, 2, half), kernel)[1](gradient)
-    return by_images, by_kernel
-
-
-_convolve_halving.defvjp(
-    lambda *inputs: (_convolve_halving(*inputs), inputs), _convolve_halving_backward
-)
-
-
-def _convolve_patches(maps: Maps, kernel: Array, stride: int) -> Maps:
-    return dense(_patches(maps, kernel.shape[0], stride), kernel.reshape(-1, kernel.shape[-1]))
-
-
-def _patches(maps: Maps, size: int, stride: int) -> Maps:
-    height, width = maps.shape[1:3]
-    margin = (size // 2, size // 2)
-    padded = jnp.pad(maps, ((0, 0), margin, margin, (0, 0)))
-    taps = [
-        _every(padded[:, row : row + height, column : column + width], stride)
-        for row, column in np.ndindex(size, size)
-    ]
-    return jnp.concatenate(taps, axis=-1)
-
-
-def _every(maps: Maps, stride: int) -> Maps:
-    """`maps[:, ::stride, ::stride]`, which an export would turn into a gather."""
-    return jax.lax.slice_in_dim(jax.lax.slice_in_dim(maps, 0, None, stride, 1), 0, None, stride, 2)
-
-
-def _convolve_by_pixel(maps: Maps, kernel: Array, stride: int) -> Maps:
-    """Skips the taps that see only padding, which on a map this small are most of them."""
-    half, (height, width) = kernel.shape[0] // 2, maps.shape[1:3]
-
-    def output_at(y: int, x: int) -> Array:
-        return sum(
-            maps[:, row, column] @ kernel[row - y + half, column - x + half]
-            for row, column in np.ndindex(height, width)
-        )  # type: ignore[return-value]
-
-    rows = [[output_at(y, x) for x in range(0, width, stride)] for y in range(0, height, stride)]
-    return jnp.stack([jnp.stack(row, axis=1) for row in rows], axis=1)
 
 
 def named_layer(weights: Mapping[str, Array], name: str, inputs: Array) -> Array:

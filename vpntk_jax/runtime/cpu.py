@@ -1,13 +1,40 @@
-"""Tunes glibc's allocator for XLA. That changes the whole process, so only binaries do it."""
+"""All tuning for a CPU answers to one switch: VPNTK_CPU_TUNING=0 leaves XLA and glibc as they are.
+
+It covers the forms in `convolutions`, the batches that `devices.overlapped` runs at once, and the
+settings below. Those change the whole process, so only binaries make them.
+"""
 
 import ctypes
 import functools
+import os
 import pathlib
 import platform
 import threading
 import time
 
+SWITCH = "VPNTK_CPU_TUNING"
+
+BATCH_VALUES = 2**18  # Pixels or features. A CPU is fastest while a batch stays in its cache.
+BATCHES_AT_ONCE = 4  # Each needs its own buffers.
+
 _SECONDS_BETWEEN_LOOKS = 0.2
+
+
+def is_tuned() -> bool:
+    """This starts JAX's backend, so hosts must have joined before."""
+    import jax  # Not at the top, so that --help does not wait for it.
+
+    return _is_switched_on() and jax.default_backend() == "cpu"
+
+
+def let_blas_threads_sleep() -> None:
+    """Idle, they would spin on the cores that XLA needs. Call this before NumPy is imported."""
+    if _is_switched_on():
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+
+
+def _is_switched_on() -> bool:
+    return os.environ.get(SWITCH, "").lower() not in ("0", "false", "no", "off")
 
 
 @functools.cache
@@ -16,7 +43,7 @@ def keep_freed_memory() -> None:
 
     That takes a third of a step on a CPU.
     """
-    if platform.libc_ver()[0] == "glibc":
+    if is_tuned() and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
         for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):

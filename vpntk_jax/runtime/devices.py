@@ -19,15 +19,14 @@ from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from vpntk_jax.errors import InputError
+from vpntk_jax.runtime import cpu
 from vpntk_jax.runtime.threads import in_threads
 
 Tree = TypeVar("Tree")
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
-# In pixels or features. A CPU is fastest while a batch stays in its cache.
-_CPU_BATCH, _ACCELERATOR_BATCH = 2**18, 2**23
-_MOST_BATCHES = 4  # Under way at once. Each needs its own buffers.
+_ACCELERATOR_BATCH_VALUES = 2**23  # Pixels or features.
 
 # For programs on sensitive rows; these overrule XLA_FLAGS. A GPU then uses no atomic additions and
 # picks no kernel by timing it, and no backend may assume that values are finite.
@@ -61,8 +60,8 @@ def batch_size(row_size: int, most: int) -> int:
     It is a power of two. A row that is left over from a kernel's vectors may round otherwise, as
     the last of an odd batch does with AVX2, and the row check would then stop the run.
     """
-    room = _CPU_BATCH if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
-    return 2 ** int(np.log2(np.clip(room // row_size, 1, most))) * jax.local_device_count()
+    values = cpu.BATCH_VALUES if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_VALUES
+    return 2 ** int(np.log2(np.clip(values // row_size, 1, most))) * jax.local_device_count()
 
 
 def overlapped(compute: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
@@ -74,14 +73,14 @@ def overlapped(compute: Callable[[Batch], Result], batches: Iterable[Batch]) -> 
     """
     batches = iter(batches)
     yield from map(compute, itertools.islice(batches, 1))
-    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+    if not cpu.is_tuned() or jax.device_count() > 1:
         yield from map(compute, batches)
         return
 
     def finished(batch: Batch) -> Result:
         return jax.block_until_ready(compute(batch))
 
-    yield from in_threads((functools.partial(finished, b) for b in batches), _MOST_BATCHES, 1)
+    yield from in_threads((functools.partial(finished, b) for b in batches), cpu.BATCHES_AT_ONCE, 1)
 
 
 def split_locally(batch: Any) -> Any:

@@ -58,7 +58,7 @@ class OwnBackbone:
         else:
             found = getattr(nnx.merge(self.definition, self.variables, copy=True), method)(images)
         outputs = jax.tree.leaves(list(found.values()) if isinstance(found, Mapping) else found)
-        shapes = [jnp.shape(x) for x in outputs]
+        shapes = [getattr(x, "shape", ()) for x in outputs]
         if not shapes or not all(_is_usable(shape, images.shape[0]) for shape in shapes):
             raise InputError(f"{method} gave shapes {shapes} for images of shape {images.shape}")
         return [x.astype(jnp.float32) for x in outputs]

@@ -3,8 +3,9 @@ import jax
 import numpy as np
 import pytest
 
-from vpntk_jax.models import layers, winograd
+from vpntk_jax.models import layers
 from vpntk_jax.privacy.row_check import RowProgram
+from vpntk_jax.runtime import winograd
 
 
 @pytest.mark.parametrize(
@@ -38,9 +39,3 @@ def test_it_passes_the_row_check_and_a_bad_image_changes_no_other(batch, side):
     maps[1] = np.nan
     found = np.asarray(program({"maps": maps}))
     np.testing.assert_array_equal(np.delete(found, 1, axis=0), np.delete(clean, 1, axis=0))
-
-
-def test_an_export_keeps_the_plain_convolution():
-    (batch,), kernel = jax.export.symbolic_shape("batch"), (3, 3, 64, 64)
-    assert winograd.pays((64, 16, 16, 64), kernel) == (jax.default_backend() == "cpu")
-    assert not winograd.pays((batch, 16, 16, 64), kernel)

@@ -27,9 +27,9 @@ class _Transforms(NamedTuple):
 
 
 def pays(maps: tuple[int, ...], kernel: tuple[int, ...]) -> bool:
-    """By their shapes. An export has no fixed batch, and leaves the choice to its runtime."""
+    """By their shapes."""
     (batch, height, width, _), (size, _, inputs, outputs) = maps, kernel
-    if jax.default_backend() != "cpu" or size != 3 or not isinstance(batch, int):
+    if size != 3:
         return False
     # The transforms cost as much for each channel, and the kernel's as much for any batch.
     enough_tiles = batch * height * width >= _FEWEST_TILES * TILE**2

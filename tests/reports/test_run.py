@@ -190,13 +190,10 @@ def test_a_classifiers_page_has_its_operating_point_and_its_groups(tmp_path):
     assert "No subgroup" not in text
 
 
-def test_a_lost_or_damaged_holdout_is_said(tmp_path):
+def test_a_lost_holdout_is_said(tmp_path):
     assert "lost" not in page_of(tmp_path, privacy_of(Purpose.TRAINING)).text
     paid = privacy_of(Purpose.TRAINING, Purpose.HOLDOUT)
     assert "they are lost" in page_of(tmp_path, paid).text
-    for content in ('{"accuracy": 0.', "[]", '{"model": "x"}'):
-        (tmp_path / "holdout.json").write_text(content)
-        assert "holdout.json is damaged" in page_of(tmp_path, paid).text
 
 
 def test_a_report_that_cannot_be_written_only_warns(tmp_path, caplog):

@@ -44,7 +44,7 @@ def balance(path: PathLike) -> dict[str, Any]:
         "rho_spent": ledger.rho_spent,
         "epsilon_left": ledger.epsilon_left,
         "rho_left": ledger.rho_left,
-        "weak_protection": cautions.about_total(spent, ledger.rho_spent),
+        "weak_protection": cautions.about_total(spent, ledger.total.delta, ledger.rho_spent),
         "spends": [
             dataclasses.asdict(entry)
             | {"epsilon": ledger.epsilon_of(entry.rho), "epsilon_so_far": ledger.epsilon_of(rho)}
@@ -64,7 +64,7 @@ def check_run(run: PathLike) -> dict[str, Any]:
         privacy = PrivacyReport.from_json(header["privacy"])
         weak = cautions.weak_protection(privacy, arrays.get("counts"))
     elif claim["holds"]:
-        weak = cautions.about_total(claim["epsilon"], claim["rho"])
+        weak = cautions.about_total(claim["epsilon"], claim["delta"], claim["rho"])
     return claim | {"weak_protection": weak}
 
 

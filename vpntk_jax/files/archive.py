@@ -31,7 +31,8 @@ def write_archive(folder: pathlib.Path, path: pathlib.Path) -> None:
         if local := next(_local_paths(storage.header_of(folder / name)), None):
             raise InputError(
                 f"{folder / name} names a model by its local path ({local}), as earlier versions "
-                "did; move that file out to pack the rest, or share it by hand"
+                "did; share it by hand if that may be known. Samples drawn into a new folder can "
+                "be packed"
             )
     lines = []
     with storage.replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:

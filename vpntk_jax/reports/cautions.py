@@ -22,36 +22,32 @@ _HIGH_LOSS, _STILL_FALLING, _FEWEST_STEPS = 0.4, 0.1, 100
 
 def about_budget(budget: Budget) -> list[str]:
     """For the terminal, before the spend."""
-    return about_total(budget.epsilon, budget.rho)
+    return about_total(budget.epsilon, budget.delta, budget.rho)
 
 
-def about_total(epsilon: float, rho: float) -> list[str]:
-    return [f"{_WEAK} {reason}" for reason in _by_epsilon("At", epsilon, rho)]
+def about_total(epsilon: float, delta: float, rho: float, when: str = "At") -> list[str]:
+    if (rate := attacker.true_positive_rate(rho)) <= _WEAK_RATE:
+        return []
+    return [
+        f"{_WEAK} {when} epsilon = {epsilon:.4g} and delta = {delta:g}, the guarantee lets an "
+        f"attacker recognise up to {rate:.1%} of those who are in the data, at 1% false "
+        "positives. Do not publish on the strength of it alone."
+    ]
 
 
 def weak_protection(privacy: PrivacyReport, counts: np.ndarray | None = None) -> list[str]:
     """Every reason why the guarantee protects little, or nothing. These lead page and terminal."""
     if not privacy.private:
         return ["NOT PRIVATE: the noise was seeded, so anyone can remove it. Do not share this."]
-    reasons = _by_epsilon("At", privacy.epsilon, privacy.rho) or _by_ledger(privacy)
+    reasons = about_total(privacy.epsilon, privacy.delta, privacy.rho) or _by_ledger(privacy)
     size = privacy.size or (0 if counts is None else counts.sum())
     if size * privacy.delta > 1:
         reasons.append(
-            f"delta = {privacy.delta:g} is above one over the data's size (about {size:,.0f}), so "
-            f"by itself it would allow some {privacy.unit}s to be published whole. Data of this "
-            f"size needs --delta={10.0 ** -math.ceil(math.log10(10 * size)):g}."
+            f"{_WEAK} delta = {privacy.delta:g} is above one over the data's size (about "
+            f"{size:,.0f}), so by itself it would allow some {privacy.unit}s to be published "
+            f"whole. Data of this size needs --delta={10.0 ** -math.ceil(math.log10(10 * size)):g}."
         )
-    return [f"{_WEAK} {reason}" for reason in reasons]
-
-
-def _by_epsilon(when: str, epsilon: float, rho: float) -> list[str]:
-    if (rate := attacker.true_positive_rate(rho)) <= _WEAK_RATE:
-        return []
-    return [
-        f"{when} epsilon = {epsilon:.4g}, the guarantee lets an attacker recognise up to "
-        f"{rate:.1%} of those who are in the data, at 1% false positives. Do not publish on "
-        "the strength of it alone."
-    ]
+    return reasons
 
 
 def _by_ledger(privacy: PrivacyReport) -> list[str]:
@@ -62,7 +58,8 @@ def _by_ledger(privacy: PrivacyReport) -> list[str]:
         if one.occasion and (spent := one.occasion.ledger_spent_epsilon or 0) > one.epsilon
     ]
     worst = max(totals, key=lambda total: total.rho, default=privacy)
-    return _by_epsilon("With the earlier runs on the same data, at", worst.epsilon, worst.rho)
+    when = "With the earlier runs on the same data, at"
+    return about_total(worst.epsilon, worst.delta, worst.rho, when)
 
 
 def about_spend(

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from vpntk_jax.errors import InputError
 from vpntk_jax.files import inventory
 from vpntk_jax.files.holdout import read_holdout
 from vpntk_jax.files.inventory import REPORT_FILE
@@ -50,7 +49,7 @@ def write_report(
         _log.warning("%s", weakness)
     losses = np.zeros(0) if losses is None else losses
     try:
-        shared = _claim(privacy) | {
+        shared: dict[str, Any] = _claim(privacy) | {
             "subject": subject,
             "synthetic": subject != "Classifier",
             "weaknesses": weaknesses,
@@ -61,8 +60,8 @@ def write_report(
             folder / REPORT_FILE,
             "report.html",
             **shared,
-            **_holdout(folder),
             **_files(folder),
+            holdout=read_holdout(folder),
             notes=notes,
             use=use,
             warnings=[
@@ -120,11 +119,3 @@ def _files(folder: pathlib.Path) -> dict[str, Any]:
         with (folder / name).open("rb") as file:
             checksums[name] = hashlib.file_digest(file, "sha256").hexdigest()
     return {"checksums": checksums, "has_foreign": bool(found.foreign)}
-
-
-def _holdout(folder: pathlib.Path) -> dict[str, Any]:
-    try:
-        return {"holdout": read_holdout(folder), "holdout_damaged": False}
-    except InputError as error:
-        _log.warning("%s", error)
-        return {"holdout": None, "holdout_damaged": True}

@@ -27,7 +27,8 @@ def test_it_shows_what_the_models_get(photos, tmp_path, capsys):
     assert "Sensitive" in capsys.readouterr().out
     found = json.loads((tmp_path / "preview.json").read_text())
     assert found["classes"] == {"across": 75, "down": 75, "<b>": 0}
-    assert (found["images"], found["persons"], found["warnings"]) == (150, 15, [])
+    assert (found["images"], found["persons"], found["stops"]) == (150, 15, [])
+    assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.rglob("*"))
     source = open_images(photos)
     pixels = all_pixels(source, np.zeros(150), size=24, channels=3).pixels
     assert len(found["seen"]) == len(list(tmp_path.glob("seen/*/*.png"))) == 12
@@ -45,7 +46,7 @@ def test_it_replaces_only_its_own_files(few, tmp_path):
     assert [path.name for path in (out / "seen").iterdir()] == ["unlabelled"]
     for name in ("seen/mine.png", "preview.html", "privacy.json"):
         (out / name).write_text("mine")
-        with pytest.raises(InputError, match="another --out"):
+        with pytest.raises(InputError, match=r"another --out|outside it"):
             vpntk_jax.preview(few, out=out)
         assert (out / name).read_text() == "mine"
         (out / name).unlink()
@@ -57,7 +58,9 @@ def test_what_stops_a_spend_is_only_listed(tmp_path, level):
     found = vpntk_jax.preview(flat, out=tmp_path / "out", framing="pad")
     assert "4 of 4 images are black or flat" in found["stops"][0]
     assert found["warnings"][: len(found["stops"])] == found["stops"]
-    assert not vpntk_jax.preview(flat, out=tmp_path / "out", ignore_checks=True)["stops"]
+    assert not vpntk_jax.preview(flat, out=tmp_path / "out", classes="0,1", ignore_checks=True)[
+        "stops"
+    ]
 
 
 def test_splits_and_unreadable_files_are_listed(few, tmp_path):
@@ -69,11 +72,19 @@ def test_splits_and_unreadable_files_are_listed(few, tmp_path):
     assert "--skip_unreadable" in found["stops"][0] and "--split" in found["stops"][1]
 
 
-def test_copies_and_links_are_a_warning_unless_they_are_one_persons(few, tmp_path):
+def test_a_copy_is_a_warning_only_under_two_persons(few, tmp_path):
     shutil.copy(few / "across/secret000.png", few / "across/copy000.png")
-    (few / "down/link004.png").symlink_to(few / "down/secret004.png")
-    assert "2 images are exact copies" in warnings(few, tmp_path)
+    assert "copies" not in warnings(few, tmp_path)
     assert "copies" not in warnings(few, tmp_path, person_pattern=r"\d+")
+    assert "copies of another person's" in warnings(few, tmp_path, person_pattern=r"\w+")
+
+
+def test_it_goes_on_without_a_list_of_classes(few, tmp_path):
+    found = vpntk_jax.preview(few, out=tmp_path / "out")
+    assert found["classes"] == {"across": 3, "down": 3}
+    assert found["stops"][0].endswith("--classes=across,down")
+    shutil.rmtree(few / "down")
+    assert "--unlabelled" in vpntk_jax.preview(few, out=tmp_path / "out")["stops"][0]
 
 
 def test_a_crop_that_loses_much_is_a_warning(stripes, tmp_path):
@@ -81,13 +92,14 @@ def test_a_crop_that_loses_much_is_a_warning(stripes, tmp_path):
     wide = np.repeat(wide[0], 2, axis=1), wide[1]
     assert "loses 50%" in warnings(wide, tmp_path)
     assert "loses" not in warnings(wide, tmp_path, framing="pad")
+    assert "loses" not in warnings(wide, tmp_path, framing="crop")
 
 
-def test_lists_and_a_patients_column_are_warnings(few, tmp_path):
+def test_lists_and_a_patients_column_are_named(few, tmp_path):
     rows = [f"secret00{n},{('a', 'b', 'a|b')[n % 3]},{n // 2}" for n in range(6)]
     (table := tmp_path / "t.csv").write_text("\n".join(["file,label,Patient ID", *rows]))
     found = warnings(few, tmp_path, labels=table)
-    assert "look like lists" in found and "'Patient ID' looks like a patient's" in found
+    assert "look like lists" in found and "--person_column='Patient ID'" in found
     options = {"label_separator": "|", "person_column": "Patient ID", "classes": ["a", "b"]}
     assert warnings(few, tmp_path, labels=table, **options) == ""
 

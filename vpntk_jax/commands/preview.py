@@ -1,19 +1,10 @@
 """Shows the data as a spend would read it."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from vpntk_jax.data.base import Reading
-from vpntk_jax.data.checks.concerns import Concern
-from vpntk_jax.data.checks.overview import overview
-from vpntk_jax.data.checks.spending import spending_concerns
-from vpntk_jax.data.labels.classes import ClassesNotTyped, classes_of, typed_classes
-from vpntk_jax.data.labels.persons import UnitInDoubt, persons_of
-from vpntk_jax.data.sources.opening import Data, open_images
+from vpntk_jax.core.preview import Data, Reading, look_over
 from vpntk_jax.disk.storage import PathLike
-from vpntk_jax.errors import require_choice, require_integer
-from vpntk_jax.files import runs
 from vpntk_jax.reports.preview import claim_preview, write_preview
 
 
@@ -30,7 +21,8 @@ def preview(
 ) -> dict[str, Any]:
     """Reads `data` as a spend would, and reports what it finds. It spends nothing.
 
-    What it writes is SENSITIVE: real images, exact counts and file names.
+    What it writes is SENSITIVE: real images, exact counts and file names. Only its owner may
+    read it.
 
     Args:
       data: images as for `release`.
@@ -46,22 +38,14 @@ def preview(
       What preview.json holds: `images`, `classes` (name to count), `persons` (a count, or None
       for a guarantee per image), `warnings`, and `stops`, those of them that would stop a spend.
     """
-    require_integer("size", size, 8, 1024)
-    require_choice("channels", channels, (1, 3))
-    runs.keep_apart(data, out)
-    claim_preview(out)
-    source = open_images(data, person_column, **reading)
-    # A preview is for seeing what is wrong, so it goes on wherever it can.
-    going_on = dataclasses.replace(source, reading={**source.reading, "ignore_checks": True})
-    chosen, concerns = classes_of(going_on, classes, unlabelled=True), []
-    try:
-        typed_classes(going_on, classes, unlabelled=True)
-    except ClassesNotTyped as doubt:
-        concerns.append(Concern(str(doubt), "fatal"))
-    try:
-        persons = persons_of(source, person_column, person_pattern)
-    except UnitInDoubt as doubt:
-        persons = None
-        concerns.append(Concern(str(doubt), "fatal"))
-    concerns += spending_concerns(source, chosen, persons)
-    return write_preview(out, overview(source, chosen, persons, concerns, (size, channels)))
+    claim_preview(out, data)
+    found = look_over(
+        data,
+        classes=classes,
+        person_column=person_column,
+        person_pattern=person_pattern,
+        size=size,
+        channels=channels,
+        **reading,
+    )
+    return write_preview(out, found)

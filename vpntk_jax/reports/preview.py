@@ -9,7 +9,7 @@ from vpntk_jax.data.checks.overview import Overview
 from vpntk_jax.data.labels.classes import folder_of_class
 from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
-from vpntk_jax.files import outputs, runs
+from vpntk_jax.files import outputs
 from vpntk_jax.reports.pages import write_page
 
 NOTICE = "Sensitive: it holds real images, exact counts and file names. Do not publish it."
@@ -17,13 +17,8 @@ NOTICE = "Sensitive: it holds real images, exact counts and file names. Do not p
 _RESULT, _PAGE, _SEEN = "preview.json", "preview.html", "seen"
 
 
-def claim_preview(out: storage.PathLike) -> None:
-    folder = pathlib.Path(out)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"out must be a folder, and {folder} is a file")
-    if (folder / outputs.PRIVACY_FILE).exists():
-        raise InputError(f"{folder} is a run's folder, which is published; choose another --out")
-    runs.warn_if_publishable(folder)
+def claim_preview(out: storage.PathLike, data: object) -> None:
+    outputs.claim_sensitive_folder(folder := pathlib.Path(out), data)
     outputs.require_replaceable(folder / _RESULT, outputs.json_with("seen", "sensitive"))
     outputs.require_replaceable(folder / _PAGE, outputs.is_page)
     _earlier_pictures(folder)
@@ -44,11 +39,11 @@ def write_preview(out: storage.PathLike, found: Overview) -> dict[str, Any]:
     result["preparation"] = found.preparation.to_json()
     result["seen"] = {file: seen.name for file, seen in files.items()}
     # First, so that a rerun knows every picture that an interrupted one left.
-    storage.write_bytes(folder / _RESULT, content := storage.json_bytes(result))
+    storage.write_bytes(folder / _RESULT, content := storage.json_bytes(result), sensitive=True)
     for file, seen in files.items():
-        (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        seen.picture.save(folder / file)
-    write_page(folder / _PAGE, "preview.html", notice=NOTICE, **found._asdict())
+        with storage.replacing(folder / file, sensitive=True) as draft:
+            seen.picture.save(draft, "PNG")
+    write_page(folder / _PAGE, "preview.html", sensitive=True, notice=NOTICE, **found._asdict())
     return json.loads(content)
 
 

@@ -13,7 +13,7 @@ from vpntk_jax.errors import InputError
 
 
 def test_names_from_the_data_are_sorted_and_marked():
-    classes = choose_classes(["dog", None, "cat", "dog"])
+    classes = choose_classes(["dog", None, "cat", "Dog"])
     assert (classes.names, classes.source) == (("cat", "dog"), "data")
 
 
@@ -32,7 +32,8 @@ def test_numbers_are_named_alike_whatever_their_type():
     ("labels", "given", "cause"),
     [
         (["a", "a"], None, "at least two"),
-        (["Cat", "cat"], None, "letter case"),
+        (["cat", "dog"], ["Cat", "cat"], "letter case"),
+        (["normal", "ill"], ["nromal", "sick"], "'nromal' for 'normal'"),
         (["train", "test"], None, "splits"),
         (["a", "b"], ["c", "d"], "among the classes"),
         (["a", "b" * 300], None, "too long"),

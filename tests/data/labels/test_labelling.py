@@ -3,7 +3,8 @@ import pytest
 
 from vpntk_jax import InputError
 from vpntk_jax.data.batches import batches
-from vpntk_jax.data.labels.classes import Classes, classes_of
+from vpntk_jax.data.labels import patterns
+from vpntk_jax.data.labels.classes import Classes, choose_classes, classes_of
 from vpntk_jax.data.sources.features import open_source
 from vpntk_jax.data.sources.opening import open_images
 
@@ -38,7 +39,7 @@ def test_chexperts_columns(table, uncertain, row):
 
 def test_one_column_a_class_as_in_isic(table):
     isic = "image,MEL,NV\nsecret000,0.0,1.0\nsecret001,1.0,0.0\nsecret002,0.0,0.0\n"
-    assert table(isic, label_columns="MEL,NV").labels.tolist() == [1, 0, -1]
+    assert table(isic, label_columns="MEL,NV", skip_unlisted=True).labels.tolist() == [1, 0, -1]
     with pytest.raises(InputError, match=r"secret000\.png; pass --multi_label"):
         table(CHEXPERT, **COLUMNS)
     with pytest.raises(InputError, match=r"Sex holds 'F' for secret000"):
@@ -47,7 +48,7 @@ def test_one_column_a_class_as_in_isic(table):
 
 def test_nihs_lists(table):
     nih = "Image Index,Finding Labels\nsecret000,Mass|Edema\nsecret001,No Finding\nsecret002,Mass|"
-    data = table(nih, multi_label=True, label_separator="|")
+    data = table(nih, classes="Edema,Mass", multi_label=True, label_separator="|")
     assert (data.classes.names, data.labels.tolist()) == (
         ("Edema", "Mass"),
         [[1, 1], [0, 0], [0, 1]],
@@ -73,22 +74,65 @@ def test_a_multi_hot_array_is_named_by_its_columns(examples):
 
 def test_a_number_written_in_two_ways(table):
     text = "file,label\nsecret000,0.0\nsecret001,1\nsecret002,1.0\n"
-    with pytest.raises(InputError, match=r"'1' and '1\.0' are the same number"):
-        table(text)
+    for labels in (["1", "1.0"], ["NA", "NA."], ["NA", "ＮＡ"]):
+        with pytest.raises(InputError, match="written in two ways"):
+            choose_classes(labels)
     assert table(text, classes=["0", "1"]).labels.tolist() == [0, 1, 1]
 
 
 @pytest.mark.parametrize("name", ["no\xa0finding", "می\u200cشود", "肺\u3000炎"])
 def test_spaces_and_joiners_are_part_of_a_name(checked, table, write_folder, tmp_path, name):
-    data = checked(write_folder(tmp_path / "classes", IMAGES, ["a", name, name]))
-    assert data.classes.names == ("a", name)
-    text = f"file,label\nsecret000,a\nsecret001,{name}\n"
-    assert table(text, classes=[name, "a"]).labels.tolist() == [1, 0]
+    source = open_images(write_folder(tmp_path / "classes", IMAGES, ["a", name, name]))
+    assert classes_of(source).names == ("a", name)
+    text = f"file,label\nsecret000,a\nsecret001,{name}\nsecret002,a\n"
+    assert table(text, classes=[name, "a"]).labels.tolist() == [1, 0, 1]
 
 
 def test_an_accent_is_one_letter_however_it_was_typed(table):
-    text = "file,label\nsecret000,e\u0301\nsecret001,f\n"
-    assert table(text).classes.names == ("f", "é")
+    text = "file,label\nsecret000,e\u0301\nsecret001,f\nsecret002,é\n"
+    assert table(text, classes="f,é").labels.tolist() == [1, 0, 1]
+
+
+def test_one_row_for_each_finding(table):
+    text = "file,label,sex\nsecret000,a,F\nsecret001,No finding,\nsecret000,b,F\nsecret002,b,M\n"
+    data = table(text, classes="a,b", multi_label=True, group_column="Sex")
+    assert data.labels.tolist() == [[1, 1], [0, 0], [0, 1]]
+    assert data.source.groups == ["F", None, "M"]
+    with pytest.raises(InputError, match=r"lines 2 and 4 .* --multi_label"):
+        table(text, classes="a,b")
+
+
+def test_a_table_by_patient_and_groups_from_a_tag(write_dicom, tmp_path):
+    for number, (who, sex) in enumerate([("007", "F"), ("007", "F"), ("8", "M")]):
+        write_dicom(tmp_path / f"{number}.dcm", IMAGES[number], PatientID=who, PatientSex=sex)
+    (table := tmp_path / "t.csv").write_text("PatientID,label\n7,a\n8,b\n")
+    options = {"labels": table, "file_column": "PatientID", "group_column": "PatientSex"}
+    source = open_images(tmp_path, **options)
+    assert (source.labels, source.groups) == (list("aab"), list("FFM"))
+    for rows, cause in [("7,a", "no row"), ("7,a\n8,b\n9,b", "that of no file")]:
+        table.write_text(f"PatientID,label\n{rows}")
+        with pytest.raises(InputError, match=cause):
+            open_images(tmp_path, **options).check()
+    write_dicom(tmp_path / "3.dcm", IMAGES[0], PatientID="7")
+    with pytest.raises(InputError, match="fit one row"):
+        open_images(tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        (r"^(a|aa)+\1$", "takes too long"),
+        ("a{99999999999999999999}", "limit"),
+        ("((a{999}){999}){999}", "limit"),
+        ("(" * 499 + ")" * 499, "no regular expression"),
+        ("a" * 1001, "at most"),
+    ],
+    ids=range(5),
+)
+def test_a_pattern_without_end_is_refused(pattern, cause, monkeypatch):
+    monkeypatch.setattr(patterns, "_SECONDS", 0.02)
+    with pytest.raises(InputError, match=cause):
+        patterns.matches(["a" * 80 + ".png"], pattern, "person_pattern")
 
 
 def test_labels_from_file_names(photos):

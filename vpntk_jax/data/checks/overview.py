@@ -56,7 +56,9 @@ def overview(
     pictures = _pictures(source, [row for rows in shown.values() for row in rows], shape)
     firsts = [rows[0] for rows in shown.values() if rows and shape[0] < _CLOSE_UP]
     close_ups = _pictures(source, firsts[: _MOST_IN_ALL // _MOST_A_CLASS], (_CLOSE_UP, 3))
-    concerns = sorted(concerns, key=lambda concern: not concern.stops(source.reading))
+    # The last of a kind counts, so that a finding that two checks share is shown once.
+    concerns = list({concern.text: concern for concern in concerns}.values())
+    concerns.sort(key=lambda concern: not concern.stops(source.reading))
     return Overview(
         images=int(used.sum()),
         left_out=int((~used).sum()),

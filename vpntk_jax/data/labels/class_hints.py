@@ -14,7 +14,7 @@ _PERSONAL = re.compile(
     r"|(?<!\d)[0-3]?\d[-_./ ]([0-3]?\d|[a-z]{3})[-_./ ](19|20)?\d\d(?!\d)"
     r"|\w\^\w"  # DICOM's Family^Given.
     r"|(?<![a-z])(patient|pat|pt|person|subject|subj|sub|participant|case|mrn|id|anon)[-_ #]*\d"
-    r"|^p[-_ ]?\d{2,}$|\d{5,}|^[0-9a-f]{8}[-0-9a-f]{4,}$|^\d+(\.\d+){4,}$",
+    r"|^p[-_ ]?\d{2,}$|^(?!n\d{8}$).*\d{5}|^[0-9a-f]{8}[-0-9a-f]{4,}$|^\d+(\.\d+){4,}$",
     re.IGNORECASE,
 )
 _SHARD = re.compile(

@@ -3,7 +3,6 @@
 import csv
 import dataclasses
 import re
-import unicodedata
 import urllib.parse
 from collections.abc import Iterable, Sequence
 from typing import Literal, Protocol
@@ -14,6 +13,7 @@ from jaxtyping import Bool, Int
 from vpntk_jax.data.base import Label, Reading
 from vpntk_jax.data.checks.concerns import Concern
 from vpntk_jax.data.labels import class_hints
+from vpntk_jax.data.labels.spelling import loose_key, matching_key, near_miss
 from vpntk_jax.data.sources.splits import look_like_splits
 from vpntk_jax.errors import InputError, listed
 
@@ -110,8 +110,13 @@ def typed_classes(
     found = _found_names(source.labels, source.classes)
     if concern := splits_concern(found, ()):
         raise ClassesNotTyped(concern.text)
-    if len(found) > MAX_CLASSES and not class_hints.look_like_persons(found):
-        _checked(found)
+    if not 2 <= len(found) <= MAX_CLASSES and not class_hints.look_like_persons(found):
+        raise ClassesNotTyped(
+            f"class names are published, so type from 2 to {MAX_CLASSES:,} with --classes; the "
+            f"data has {len(found):,} ({listed(found, 3)})"
+            + ("; synthesis also takes --unlabelled" if len(found) < 2 else "")
+            + "; if they are lists, see --label_separator" * are_lists(found)
+        )
     if all(isinstance(part, int) for part in distinct(source.labels)):
         raise ClassesNotTyped(
             f"class names are published, so they must be typed; name the labels' {len(found)} "
@@ -119,6 +124,14 @@ def typed_classes(
         )
     message = class_hints.missing_list(found, _name_patients(source))
     raise ClassesNotTyped(message + "; if they are lists, see --label_separator" * are_lists(found))
+
+
+def classes_to_show(source: Labelled) -> Classes:
+    """The data's own labels for a preview, even if there is only one, or too many."""
+    multi_label = any(isinstance(label, tuple) for label in source.labels)
+    found = _found_names(source.labels, source.classes)
+    fit = [name for name in found if _is_printable(name)][:MAX_CLASSES]
+    return Classes(tuple(fit) or (UNLABELLED,), "data", multi_label)
 
 
 def classes_of(
@@ -163,11 +176,14 @@ def choose_classes(
         if all(isinstance(part, int) for part in parts):
             found = [str(column) for column in range(max(map(int, parts)) + 1)]
         found = [name for name in found if not (multi_label and is_no_finding(name))]
+        found = sorted({matching_key(name): name for name in found}.values())  # Lower case wins.
         _require_one_spelling(found)
         return Classes(_checked(found), "data", multi_label)
     classes = Classes(_checked(wanted), "given", multi_label)
     if max(classes.places(parts).values()) < 0:
         hint = "; if they are lists, see --label_separator" * are_lists(found)
+        slips = [f"{name!r} for {near!r}" for name in wanted if (near := near_miss(name, found))]
+        hint += f"; did you type {listed(slips, 3)}?" * bool(slips)
         raise InputError(f"no label in the data ({listed(found)}) is among the classes given{hint}")
     return classes
 
@@ -241,27 +257,6 @@ def label_name(label: object) -> str | None:
     return None if label is None else str(label)
 
 
-def matching_key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
-
-
-def loose_key(name: str) -> str:
-    """Also sees through a spreadsheet's "1.0", a full stop, wide letters and kinds of space."""
-    plain = " ".join(unicodedata.normalize("NFKC", matching_key(name)).split())
-    return re.sub(r"^([+-]?\d+)(\.0+|,0)$", r"\1", re.sub(r"(?<=\w)\.$", "", plain))
-
-
-def identifier_key(name: str) -> str:
-    """Also sees through what a spreadsheet does to a long number.
-
-    >>> {identifier_key(name) for name in ("0012345", "12,345", "12345.0")}
-    {'12345'}
-    """
-    key = loose_key(name)
-    key = re.sub(r"\D", "", key) if re.fullmatch(r"\d{1,3}([,. ]\d{3})+", key) else key
-    return re.sub(r"^0+(?=\d+$)", "", key)
-
-
 def _parts(label: str | tuple[str | int, ...]) -> tuple[str | int, ...]:
     return label if isinstance(label, tuple) else (label,)
 
@@ -301,6 +296,12 @@ def _require_one_spelling(found: Sequence[str]) -> None:
             )
 
 
+def _is_printable(name: str) -> bool:
+    return (
+        not _UNPRINTABLE.search(name) and len(folder_of_class(name).encode()) <= _MAX_FOLDER_BYTES
+    )
+
+
 def _checked(names: Sequence[str]) -> tuple[str, ...]:
     if len(names) < 2:
         raise InputError(
@@ -315,9 +316,9 @@ def _checked(names: Sequence[str]) -> tuple[str, ...]:
         if matching_key(name) in seen:
             raise InputError(
                 f"classes {seen[matching_key(name)]!r} and {name!r} differ at most in letter case; "
-                "rename one, or merge them by listing one of them in --classes"
+                "list one of them"
             )
-        if _UNPRINTABLE.search(name) or len(folder_of_class(name).encode()) > _MAX_FOLDER_BYTES:
+        if not _is_printable(name):
             raise InputError(f"class name {name[:40]!r} is too long, or is not printable text")
         seen[matching_key(name)] = name
     return tuple(names)

@@ -5,14 +5,15 @@ import os
 import pathlib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from vpntk_jax.data.checks.concerns import Concern
-from vpntk_jax.data.labels.classes import loose_key
+from vpntk_jax.data.formats.kinds import suffix_of
+from vpntk_jax.data.labels.joining import merged, without_rows
 from vpntk_jax.data.labels.labelling import Column
+from vpntk_jax.data.labels.spelling import identifier_key
 from vpntk_jax.data.labels.spreadsheets import Table
 from vpntk_jax.data.reading import Reading
-from vpntk_jax.data.sources.image_files import Catalogue, Entry, suffix_of
+from vpntk_jax.data.sources.image_files import Catalogue, Entry
 from vpntk_jax.data.sources.splits import split_kind
 from vpntk_jax.errors import InputError, listed
 
@@ -38,63 +39,73 @@ def listed_files(
     other_splits: Sequence[str],
 ) -> tuple[Catalogue, list[str], dict[Column, Sequence[str]]]:
     """The files that the table names, and their cells. A missing file counts as unreadable."""
-    places = [column.place(table.header, table.name) for column in (file_column(reading), *columns)]
-    rows = {line: [row[place] for place in places] for line, row in table.rows.items()}
-    if not rows:
+    place = file_column(reading).place(table.header, table.name)
+    places = {column: column.place(table.header, table.name) for column in columns}
+    if not table.rows:
         raise InputError(f"the label table {table.name} has no rows below its header")
     elsewhere = {part for name in other_splits for part in _parts(name)}
     own = _parts(found.tree.path.name)
-    rows = {
-        line: row
-        for line, row in rows.items()
-        if not elsewhere or own[0] in (parts := _parts(row[0])) or elsewhere.isdisjoint(parts)
+    typed = {
+        line: row[place]
+        for line, row in table.rows.items()
+        if not elsewhere or own[0] in (parts := _parts(row[place])) or elsewhere.isdisjoint(parts)
     }
-    lines = _lines_by_file(rows, _Finder(found), table.name)
-    notes = list(found.notes)
-    if unlisted := [name for name in found.entries if name not in lines]:
-        notes.append(
-            Concern(f"Leaving out images that {table.name} does not list: {listed(unlisted)}")
-        )
+    lines = _lines_by_file(typed, _Finder(found.tree.path, found.entries), table)
+    if found.left_out:  # The row of a mask or a scout is no missing file.
+        others = _Finder(found.tree.path, found.left_out)
+        lines = {n: at for n, at in lines.items() if n in found.entries or not others.matches(n)[1]}
     missing = {  # So that no row can reach outside the folder.
-        name: Entry("picture", problem=f"line {line} names it, but it is not there")
-        for name, line in lines.items()
+        name: Entry("pictures", problem=f"{table.unit} {at[0]} names it, but it is not there")
+        for name, at in lines.items()
         if name not in found.entries
     }
     files = [name for name in found.entries if name in lines] + sorted(missing)
     if not files:
         raise InputError(f"{table.name} names no image in {found.tree.path}")
-    cells = {c: [rows[lines[name]][at] for name in files] for at, c in enumerate(columns, start=1)}
-    return Catalogue(found.tree, found.entries | missing, notes), files, dict(cells)
+    unlisted = [name for name in found.entries if name not in lines]
+    notes = without_rows(unlisted, len(found.entries), f"have no row in {table.name}", reading)
+    rows = [merged(table, lines[name], places, name, reading) for name in files]
+    cells = {column: [row[at] for row in rows] for at, column in enumerate(places)}
+    found = found._replace(entries=found.entries | missing, notes=[*found.notes, *notes])
+    return found, files, dict(cells)
 
 
-def _lines_by_file(rows: dict[int, list[str]], finder: "_Finder", table: str) -> dict[str, int]:
-    """A repeated row counts once: an image that is counted twice is protected half as well."""
-    lines: dict[str, int] = {}
+def _lines_by_file(typed: dict[int, str], finder: "_Finder", table: Table) -> dict[str, list[int]]:
+    lines: dict[str, list[int]] = {}
     above: dict[int, Parts] = {}
-    for line, (typed, *values) in rows.items():
-        if not typed:
-            raise InputError(f"line {line} of {table} names no file")
-        above[line], matches = finder.matches(typed)
+    passed_over: dict[str, tuple[int, str]] = {}
+    for line, text in typed.items():
+        if not text:
+            raise InputError(f"{table.unit} {line} of {table.name} names no file")
+        above[line], matches, others = finder.matches(text)
         if len(matches) > 1:
-            raise InputError(f"{typed} on line {line} of {table} fits {listed(matches)}")
-        name = matches[0] if matches else typed
-        first = lines.setdefault(name, line)
-        if first != line and list(map(loose_key, values)) != list(map(loose_key, rows[first][1:])):
-            raise InputError(f"lines {first} and {line} of {table} disagree about {name}")
-        if not _same_place(above[first], above[line]):
             raise InputError(
-                f"lines {first} and {line} of {table} name two files, {rows[first][0]} and "
-                f"{typed}, and both fit {name}; {_REMEDY}"
+                f"{text} on {table.unit} {line} of {table.name} fits {listed(matches)}"
+            )
+        name = matches[0] if matches else text
+        passed_over |= dict.fromkeys(others, (line, name))
+        lines.setdefault(name, []).append(line)
+        if not _same_place(above[first := lines[name][0]], above[line]):
+            raise InputError(
+                f"{table.unit}s {first} and {line} of {table.name} name two files, {typed[first]} "
+                f"and {text}, and both fit {name}; {_REMEDY}"
+            )
+    # A closer fit wins only over a file that has its own row, or a new file could take a row.
+    for other, (line, name) in passed_over.items():
+        if other not in lines:
+            raise InputError(
+                f"{typed[line]} on {table.unit} {line} of {table.name} fits {name}, {other}; give "
+                "each a row with its whole path, or take one out of the folder"
             )
     folders = set(above.values())
     some_are_here = any(parts and parts[-1] == finder.root[-1] for parts in folders)
     for line, parts in above.items():
         if parts in folders:
             folders.remove(parts)
-            if finder.is_elsewhere(rows[line][0], parts, some_are_here):
+            if finder.is_elsewhere(typed[line], parts, some_are_here):
                 raise InputError(
-                    f"line {line} of {table} names {rows[line][0]}, which is in another folder "
-                    f"than {finder.path}; {_REMEDY}"
+                    f"{table.unit} {line} of {table.name} names {typed[line]}, which is in another "
+                    f"folder than {finder.path}; {_REMEDY}"
                 )
     return lines
 
@@ -105,25 +116,35 @@ _REMEDY = "give the folder above as --data, and choose among its folders with --
 class _Finder:
     """Finds an image by the end of its path, however the rest was typed."""
 
-    def __init__(self, found: Catalogue):
-        self.path = found.tree.path
-        self.root = _parts(os.path.abspath(self.path)) or ("",)
+    def __init__(self, path: pathlib.Path, names: Collection[str]):
+        self.path = path
+        self.root = _parts(os.path.abspath(path)) or ("",)
         self._by_ending = collections.defaultdict(list)
         self._by_whole = collections.defaultdict(list)
-        for name in found.entries:
-            for parts in {_parts(name), _parts(name[: len(name) - len(suffix_of(name))])}:
+        self._by_number = collections.defaultdict(list)
+        for name in names:
+            bare = _parts(name[: len(name) - len(suffix_of(name))])
+            for parts in {_parts(name), bare}:
                 self._by_whole[parts].append(name)
                 for start in range(1, len(parts)):
                     self._by_ending[parts[start:]].append(name)
+            if bare and bare[-1].isdecimal():
+                self._by_number[identifier_key(bare[-1])].append(name)
 
-    def matches(self, typed: str) -> tuple[Parts, list[str]]:
-        """The folders that were typed above the images' own, and the images that fit the rest."""
+    def matches(self, typed: str) -> tuple[Parts, list[str], list[str]]:
+        """The folders that were typed above the images' own, the images that fit the rest best,
+        and those that fit less well."""
         parts = _parts(typed)
-        start = next((at for at in range(len(parts)) if parts[at:] in self._by_whole), None)
-        found = self._by_ending.get(parts, []) if start is None else self._by_whole[parts[start:]]
+        starts = [at for at in range(len(parts)) if parts[at:] in self._by_whole]
+        fits = [self._by_whole[parts[at:]] for at in starts] + [self._by_ending.get(parts, [])]
+        if typed[:1].isdecimal():  # A spreadsheet turns 007 into 7.
+            fits.append(self._by_number.get(identifier_key(typed), []))
+        best = next(filter(None, fits), [])
         # Letter case decides only between files that differ in nothing else.
-        same_case = [name for name in found if typed.replace("\\", "/").endswith(name)]
-        return parts[: start or 0], same_case or found
+        best = [name for name in best if typed.replace("\\", "/").endswith(name)] or best
+        chosen = set(best)
+        others = [name for names in fits for name in names if name not in chosen]
+        return parts[: min(starts, default=0)], best, others
 
     def is_elsewhere(self, typed: str, above: Parts, some_are_here: bool) -> bool:
         """Whether a row means another folder's file of the same name. A folder may have moved."""

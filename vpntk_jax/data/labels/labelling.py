@@ -8,13 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vpntk_jax.data.base import Label, Reading
-from vpntk_jax.data.labels.classes import (
-    label_name,
-    label_names,
-    loose_key,
-    matching_key,
-    split_names,
-)
+from vpntk_jax.data.labels.classes import label_name, label_names, split_names
+from vpntk_jax.data.labels.patterns import matches
+from vpntk_jax.data.labels.spelling import NOT_AVAILABLE, is_missing, loose_key
 from vpntk_jax.data.reading import is_multi_label
 from vpntk_jax.errors import InputError, listed, require_choice
 
@@ -24,7 +20,7 @@ _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "nan": "0", "": "0"}
 _PERSON_HEADING = re.compile(
     r"(anon\w{0,8}?|deid\w{0,8}?|pseudo|study|unique|hashed)?"
     r"(patient|pat|pt|subject|subj|person|participant|case|celeb|identity|individual|lesion|donor"
-    r"|volunteer|paciente|patienten|user)s?"
+    r"|volunteer|paciente|patienten)s?"
     r"(ids?|no|nr|num|number|nummer|name|key|code|uid|uuid|identifier|idx|index|hash|barcode)?"
     r"|mrn|pid|ptid|eid|usubjid|empi|nhs(no|number)|(medicalrecord|hospital)(no|number)"
     r"|anon(ymous|ymi[sz]ed)?id|pseudonym|pseudoid"
@@ -94,7 +90,7 @@ def from_cells(cells: Cells, names: Sequence[str], reading: Reading) -> dict[str
     by_flag = {column.flag: values for column, values in cells.items()}
     fields: dict[str, Any] = {"persons": by_flag.get("person_column")}
     if "group_column" in by_flag:
-        fields["groups"] = [cell or None for cell in by_flag["group_column"]]
+        fields["groups"] = [_cell(text) or None for text in by_flag["group_column"]]
     if marks := {c.headings[0]: v for c, v in cells.items() if c.flag == "label_columns"}:
         return fields | {"labels": _from_marks(marks, names, reading), "classes": list(marks)}
     if pattern := reading.get("label_pattern"):
@@ -105,20 +101,24 @@ def from_cells(cells: Cells, names: Sequence[str], reading: Reading) -> dict[str
 
 
 def from_text(cells: Sequence[str | None], reading: Reading) -> list[Label]:
-    """One label a cell, or a list of findings. Of spellings that differ in case, the lower wins."""
-    separator = (reading.get("label_separator") or SEPARATOR) if is_multi_label(reading) else None
-    parts = {
-        cell: [part.strip() for part in (cell.split(separator) if separator else [cell])]
-        for cell in set(cells)
-        if cell is not None
-    }
-    typed = {unicodedata.normalize("NFC", part) for own in parts.values() for part in own}
-    spelling = {matching_key(part): part for part in sorted(typed)}
-    labels: dict[str | None, Label] = {None: None}
-    for cell, own in parts.items():
-        found = tuple(sorted({spelling[matching_key(part)] for part in own if part}))
-        labels[cell] = found if separator else next(iter(found), None)
+    """One label a cell, or a list of findings. An empty list is no findings, and #N/A unknown."""
+    separator = separator_of(reading)
+
+    def label(cell: str) -> Label:
+        if not separator:
+            return _cell(cell) or None
+        parts = {part.strip() for part in cell.split(separator)} - {""}
+        if is_missing(cell) or any(is_missing(part) or part == "NA" for part in parts):
+            return None
+        return tuple(sorted(map(_cell, parts)))
+
+    labels = {cell: None if cell is None else label(cell) for cell in set(cells)}
     return [labels[cell] for cell in cells]
+
+
+def separator_of(reading: Reading) -> str | None:
+    """What parts the labels in a cell, if an image may have several."""
+    return (reading.get("label_separator") or SEPARATOR) if is_multi_label(reading) else None
 
 
 def from_array(
@@ -153,20 +153,10 @@ def from_array(
     return {"labels": findings, "classes": [str(column) for column in range(width)]}
 
 
-def matches(names: Sequence[str], pattern: str, flag: str) -> list[str | None]:
-    """The first group, or the whole match: in the file's name, or its path if `pattern` has a /."""
-    try:
-        compiled = re.compile(pattern)
-    except re.error as error:
-        raise InputError(f"{flag} is no regular expression: {error}") from error
-    found = [compiled.search(n if "/" in pattern else n.rpartition("/")[2]) for n in names]
-    if flag == "label_pattern" and not any(found):
-        raise InputError(f"{flag} matches none of the files' names: {listed(names, 3)}")
-    return [match and match[min(compiled.groups, 1)] for match in found]
-
-
 def as_text(value: object, reading: Reading) -> str:
-    """A cell of a typed table, where a list holds several labels."""
+    """A cell of a typed table, where a list holds several labels. A null is no empty list."""
+    if value is None and is_multi_label(reading) and not reading.get("label_columns"):
+        return NOT_AVAILABLE
     if isinstance(value, list):
         separator = reading.get("label_separator") or SEPARATOR
         return separator.join(as_text(part, reading) for part in value)
@@ -183,7 +173,7 @@ def named(value: Any, names: Sequence[str] | None) -> Any:
 
 
 def heading_key(cell: str) -> str:
-    return re.sub(r"[\s_-]", "", cell).casefold()
+    return re.sub(r"[\s_\-\ufeff\u200b]", "", unicodedata.normalize("NFKC", cell)).casefold()
 
 
 def is_person_heading(heading: str) -> bool:
@@ -197,6 +187,10 @@ def is_person_heading(heading: str) -> bool:
 def without_absent_label(columns: Sequence[Column], header: Collection[str]) -> list[Column]:
     """For a table that nobody asked for labels: it may have none."""
     return [c for c in columns if c != USUAL_LABEL or c.places(list(header))]
+
+
+def _cell(text: str) -> str:
+    return "" if is_missing(text) else unicodedata.normalize("NFC", text.strip())
 
 
 def _from_marks(

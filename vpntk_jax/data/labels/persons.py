@@ -2,26 +2,32 @@
 
 import collections
 import logging
+import re
+import shlex
 from collections.abc import Sequence
 
 from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.labels.classes import identifier_key
-from vpntk_jax.data.labels.labelling import matches
+from vpntk_jax.data.labels.identities import damage, is_placeholder, person_key
+from vpntk_jax.data.labels.patterns import matches
+from vpntk_jax.data.labels.person_hints import repeats_in_paths
 from vpntk_jax.data.sources.features import FeatureTable
 from vpntk_jax.errors import InputError, listed, require_choice
 
-# What spreadsheets, R, pandas and databases write for a missing value.
-_MISSING = {"", "-", "?", "#n/a", "#ref!", "#value!", "n/a", "na", "nan", "none", "null", "unknown"}
+Source = ImageSource | FeatureTable
+
+_EACH_FILE = "^(/?.+)"  # The slash makes it apply to the whole path.
+_YES_OR_NO = {"0", "1", "yes", "no", "true", "false", "y", "n", "case", "control"}
+_ALSO_A_KIND = ("case", "lesion")  # Headings whose column may hold a diagnosis.
 
 _log = logging.getLogger(__name__)
 
 
 class UnitInDoubt(InputError):
-    """Only the user can say what the guarantee is to cover."""
+    """Only the user can say what the guarantee is to cover, or who is who."""
 
 
 def persons_of(
-    source: ImageSource | FeatureTable, person_column: str | None, person_pattern: str | None
+    source: Source, person_column: str | None, person_pattern: str | None
 ) -> list[str] | None:
     """Every example's person, or None for a guarantee per image. A file is never split."""
     unit, files = source.reading.get("unit"), source.files
@@ -49,33 +55,41 @@ def checked_persons(names: Sequence[str], column: Sequence[str | None] | None) -
             "person_column needs a label table, DICOM files, an .npz file, parquet, TFDS or CelebA"
         )
     persons = [(person or "").strip() for person in column]
-    if unknown := [n for n, who in zip(names, persons, strict=True) if who.lower() in _MISSING]:
-        raise InputError(f"these examples name no person: {listed(unknown)}")
-    spellings: dict[str, str] = {}
-    for person in dict.fromkeys(persons):
-        if (other := spellings.setdefault(identifier_key(person), person)) != person:
-            raise InputError(f"are {other!r} and {person!r} one person? Spell them alike, or apart")
-    _log.info("Protecting %d persons, with %d examples among them", len(spellings), len(persons))
-    if len(spellings) == len(persons):
+    if fault := damage(names, persons):
+        raise UnitInDoubt(fault)
+    count = len(set(persons))
+    _log.info("Protecting %d persons, with %d examples among them", count, len(persons))
+    if count == len(persons):
         _log.warning("No person has two examples; check that the persons are named as intended")
     return persons
 
 
-def _unnamed_persons(source: ImageSource | FeatureTable, unit: str | None) -> list[str] | None:
+def person_columns(source: Source) -> dict[str, list[str | None]]:
+    """The unused columns and tags that seem to name persons, with None for a placeholder."""
+    columns = {"PatientID": source.patients} if source.patients else {}
+    found = {}
+    for heading, cells in (columns | dict(source.person_candidates)).items():
+        keys = {c: None if is_placeholder(c) else "-".join(person_key(c)) for c in set(cells) if c}
+        values = set(filter(None, keys.values()))
+        bare = heading.lower().removesuffix("s")
+        is_flag = values <= _YES_OR_NO and bare in (*_ALSO_A_KIND, "patient", "person", "subject")
+        is_kind = bare in _ALSO_A_KIND and not any(re.search(r"\d", value) for value in values)
+        if values and not is_flag and not is_kind:
+            found[heading] = [keys.get(cell or "") for cell in cells]
+    return found
+
+
+def _unnamed_persons(source: Source, unit: str | None) -> list[str] | None:
     files = source.files or source.names
     sliced = [name != file for name, file in zip(source.names, files, strict=True)]
     if unit == "image":
         if any(sliced):
             raise InputError("the slices of one file are one person, so --unit cannot be image")
         return None
-    by_patient = collections.defaultdict(set)
-    for patient, file in zip(source.patients or (), files, strict=False):
-        by_patient[patient].add(file)
-    if repeated := [own for patient, own in by_patient.items() if patient and len(own) > 1]:
+    if repeats := _repeats(source, volumes=any(sliced)):
+        each_file = f"if each file is another person's, pass {_flag('pattern', _EACH_FILE)}"
         raise UnitInDoubt(
-            f"one patient has several DICOM files ({listed(sorted(repeated[0]), 3)}); protect "
-            "whole patients with --person_column=PatientID"
-            + ("" if any(sliced) else ", or single images with --unit=image")
+            f"{repeats}; or {each_file if any(sliced) else 'single images with --unit=image'}"
         )
     if unit == "person" and not (any(sliced) or source.patients):
         raise InputError("--unit=person needs --person_column or --person_pattern")
@@ -88,3 +102,49 @@ def _unnamed_persons(source: ImageSource | FeatureTable, unit: str | None) -> li
             "--person_column or --person_pattern, or pass --unit=person if each file is one"
         )
     return None
+
+
+def _repeats(source: Source, volumes: bool) -> str | None:
+    """The sign that a person has several files, with the flag that protects them whole."""
+    files, columns = source.files or source.names, person_columns(source)
+    shared = {h: own for h, cells in columns.items() if (own := _files_of_one(files, cells))}
+    hint = None
+    if source.files and not any(all(columns[heading]) for heading in shared):
+        # Where a column tells every file's person apart, a number in a name is something else.
+        told = any(all(cells) for h, cells in columns.items() if "lesion" not in h.lower())
+        hint = repeats_in_paths(dict(zip(files, source.labels, strict=True)), volumes, told)
+    if hint:
+        return (
+            f"one person seems to have several files ({listed(hint.files, 3)}); protect whole "
+            f"persons with {_flag('pattern', hint.pattern)}"
+        )
+    if shared:
+        heading = min(shared, key=lambda h: (not all(columns[h]), len(set(columns[h]))))
+        is_tag = heading == "PatientID" and heading not in source.person_candidates
+        kind = "DICOM files" if is_tag else f"images, by the column {heading!r}"
+        return (
+            f"one patient has several {kind} ({listed(shared[heading], 3)}); protect whole "
+            f"patients with {_flag('column', heading)}"
+            + ", once every image has an id there"
+            * (not all(columns[heading]))
+        )
+    hidden = [who if who and is_placeholder(who) else None for who in source.patients or ()]
+    if hidden and (own := _files_of_one(files, hidden)):
+        return (
+            f"the PatientID of several DICOM files ({listed(own, 3)}) is a placeholder, so they "
+            "may be one patient's; protect whole patients with a table's --person_column or with "
+            "--person_pattern"
+        )
+    return None
+
+
+def _files_of_one(files: Sequence[str], persons: Sequence[str | None]) -> list[str]:
+    """Those of the first person who has several."""
+    by_person = collections.defaultdict(set)
+    for person, file in zip(persons, files, strict=True):
+        by_person[person].add(file)
+    return next((sorted(own) for who, own in by_person.items() if who and len(own) > 1), [])
+
+
+def _flag(kind: str, value: str) -> str:
+    return f"--person_{kind}={shlex.quote(value)}"

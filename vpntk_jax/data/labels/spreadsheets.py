@@ -1,94 +1,115 @@
-"""Finds named columns in a table as a spreadsheet saves it, or in lines of JSON."""
+"""Opens a label table in any of its forms, and finds the header that has the wanted columns."""
 
 import csv
 import io
 import itertools
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from vpntk_jax.data.labels.labelling import Column, as_text, heading_key
+from vpntk_jax.data.labels import json_tables, table_rows, workbooks
+from vpntk_jax.data.labels.labelling import Column
 from vpntk_jax.data.reading import Reading
-from vpntk_jax.disk.tables import original_text
-from vpntk_jax.errors import InputError
+from vpntk_jax.errors import InputError, listed
+
+MAX_BYTES = 2**28  # A table takes about ten times its size in memory.
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_JSON = (".json", ".jsonl", ".ndjson")
 
 
 class Table(NamedTuple):
     name: str
     header: list[str]
-    rows: dict[int, list[str]]  # By line.
+    rows: dict[int, list[str]]  # By their number in the file.
+    unit: str = "line"  # What those numbers count.
 
 
 def read_table(name: str, content: bytes, wanted: Sequence[Column], reading: Reading) -> Table:
-    """The header is the first line that has the `wanted` columns, or else the most of them."""
-    if name.lower().endswith((".xlsx", ".xls", ".ods")):
-        raise InputError(f"{name} is a workbook; save its sheet as CSV UTF-8")
+    """The header is the first line that has the `wanted` columns, or else the most of them.
+
+    The first of `wanted` names the files.
+    """
+    if len(content) > MAX_BYTES:
+        raise table_rows.too_large(name, f"{MAX_BYTES >> 20} MiB")
+    if name.lower().endswith(workbooks.SUFFIXES):
+        return _from_workbook(name, content, wanted)
+    text = _text(name, content, reading.get("encoding"))
+    if name.lower().endswith(_JSON):
+        return Table(name, *json_tables.read(name, text, wanted, reading))
     try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name} is not UTF-8 text; save it as CSV UTF-8") from error
-    if not text.strip():
-        raise InputError(f"the label table {name} is empty")
-    lines = io.StringIO(text.replace("\xa0", " "), newline=None).readlines()
-    if name.lower().endswith(".jsonl"):
-        return _json_table(name, lines, reading)
-    try:
-        start, separator, header = _find_header(lines, wanted)
-        if not any(column.places(header) for column in wanted):
-            return Table(name, header, {})
-        return Table(name, header, dict(_rows(name, lines, start, separator, header)))
+        return _from_text(name, text, wanted)
     except csv.Error as error:
         raise InputError(f"{name} is not a valid table; check its quotes: {error}") from error
 
 
-def _rows(
-    name: str, lines: list[str], start: int, separator: str, header: list[str]
-) -> Iterator[tuple[int, list[str]]]:
-    rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-    last, keys = start, list(map(heading_key, header))
-    for row in rows:
-        line, last, cells = last + 1, start + rows.line_num, [cell.strip() for cell in row]
-        if not any(cells):
-            continue
-        if heading_key(cells[0]) == keys[0] and list(map(heading_key, cells)) == keys:
-            continue
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"line {line} of {name} has more cells than the header; put text that holds "
-                f"{separator!r} in quotes"
-            )
-        if last == len(lines) > line and "".join(lines[line - 1 :]).count('"') % 2:
-            raise InputError(f"line {line} of {name} opens a quote that is never closed")
-        yield line, [*map(original_text, cells), *[""] * (len(header) - len(cells))]
+def _text(name: str, content: bytes, encoding: str | None) -> str:
+    refusal = (
+        f"{name} is not {encoding or 'UTF-8'} text; name its encoding, as with --encoding=cp1252 "
+        "or --encoding=utf-16, or save it as CSV UTF-8"
+    )
+    try:
+        text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise InputError(refusal) from error
+    except (LookupError, ValueError) as error:
+        raise InputError(f"--encoding must be one such as cp1252, not {encoding!r}") from error
+    if "\0" in text:
+        raise InputError(refusal)
+    if not text or text.isspace():
+        raise InputError(f"the label table {name} is empty")
+    if max(text.count("\n"), text.count("\r")) > table_rows.MAX_ROWS:
+        raise table_rows.too_large(name, f"{table_rows.MAX_ROWS:,} lines")
+    return text.replace("\xa0", " ")
 
 
-def _find_header(lines: list[str], wanted: Sequence[Column]) -> tuple[int, str, list[str]]:
+def _from_text(name: str, text: str, wanted: Sequence[Column]) -> Table:
+    lines = io.StringIO(text, newline=None).readlines()
     candidates = [
-        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        (next(csv.reader([line], delimiter=separator, skipinitialspace=True)), number, separator)
         for (number, line), separator in itertools.product(
             enumerate(lines[:_TITLE_LINES], start=1), _SEPARATORS
         )
+        if len(line) < csv.field_size_limit() or number == 1
     ]
-
-    def rank(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
-        missing = sum(not column.places(candidate[2]) for column in wanted)
-        return missing, -sum(map(bool, candidate[2])) * bool(missing)
-
-    number, separator, header = min(candidates, key=rank)
-    return number, separator, [cell.strip() for cell in header]
+    header, start, separator = min(candidates, key=lambda found: _rank(found[0], wanted))
+    rows = table_rows.from_lines(name, lines, start, separator)
+    return _table(name, header, rows, wanted, "line")
 
 
-def _json_table(name: str, lines: list[str], reading: Reading) -> Table:
-    records = {}
-    for number, line in enumerate(lines, start=1):
-        if line.strip():
-            try:
-                records[number] = {k: as_text(v, reading) for k, v in json.loads(line).items()}
-            except (ValueError, AttributeError) as error:
-                raise InputError(f"line {number} of {name} is not one JSON object") from error
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
-    rows = {line: [record.get(key, "") for key in header] for line, record in records.items()}
-    return Table(name, header, rows)
+def _from_workbook(name: str, content: bytes, wanted: Sequence[Column]) -> Table:
+    sheets = workbooks.sheets(name, content)
+    if not sheets:
+        raise InputError(f"the label table {name} is empty")
+    starts = {
+        title: min(list(rows)[:_TITLE_LINES], key=lambda number: _rank(rows[number], wanted))
+        for title, rows in sheets.items()
+    }
+    missing = {title: _rank(sheets[title][start], wanted)[0] for title, start in starts.items()}
+    best = [title for title in sheets if missing[title] == min(missing.values())]
+    if len(best) > 1 and missing[best[0]] < len(wanted):
+        raise InputError(
+            f"the sheets {listed(best)} of {name} could each be the label table; save the right "
+            "one as a file of its own, or hide the others"
+        )
+    rows, start = sheets[best[0]], starts[best[0]]
+    below = ((number, row) for number, row in rows.items() if number > start)
+    return _table(name, rows[start], below, wanted, "row")
+
+
+def _rank(header: Sequence[str], wanted: Sequence[Column]) -> tuple[int, int]:
+    missing = sum(not column.places(header) for column in wanted)
+    return missing, -sum(map(bool, header)) * bool(missing)
+
+
+def _table(
+    name: str,
+    header: Sequence[str],
+    rows: Iterable[tuple[int, list[str]]],
+    wanted: Sequence[Column],
+    unit: str,
+) -> Table:
+    header = [cell.strip() for cell in header]
+    if not any(column.places(header) for column in wanted):
+        return Table(name, header, {}, unit)
+    return Table(name, header, table_rows.aligned(name, unit, header, rows, wanted), unit)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from vpntk_jax.data.checks.concerns import Concern
-from vpntk_jax.data.labels.classes import identifier_key, loose_key
+from vpntk_jax.data.checks.concerns import loss
+from vpntk_jax.data.labels.joining import merged, without_rows
 from vpntk_jax.data.labels.labelling import Column, heading_key
+from vpntk_jax.data.labels.spelling import identifier_key
 from vpntk_jax.data.labels.spreadsheets import Table
 from vpntk_jax.data.reading import Reading
 from vpntk_jax.data.sources.image_files import Catalogue, tag_cells
-from vpntk_jax.errors import InputError, listed
+from vpntk_jax.errors import InputError
 
 _KEYS = ("PatientID", "AccessionNumber", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 
@@ -20,34 +21,47 @@ def key_tags(reading: Reading) -> list[str]:
 
 
 def keyed_files(
-    found: Catalogue, table: Table, columns: Sequence[Column], tag: str
+    found: Catalogue,
+    table: Table,
+    columns: Sequence[Column],
+    tag: str,
+    reading: Reading | None = None,
 ) -> tuple[Catalogue, list[str], dict[Column, Sequence[str]]]:
     """The files whose `tag` has a row, and their cells. A file without a header stays, to be
     reported as unreadable."""
-    rows = _rows_by_key(table, columns, tag)
-    names = list(found.entries)
-    keys = dict(zip(names, map(identifier_key, tag_cells(found.entries, names, tag)), strict=True))
+    reading = reading or {}
+    rows, names = _rows_by_key(table, columns, tag, reading), list(found.entries)
+    values = tag_cells(found.entries, names, tag)
+    keys = dict(zip(names, map(identifier_key, values), strict=True))
     if rows.keys().isdisjoint(keys.values()):
         raise InputError(f"no {tag} in {table.name} is that of a file in {found.tree.path}")
+    spellings: dict[str, tuple[str, str]] = {}
+    for (name, key), value in zip(keys.items(), values, strict=True):
+        other, spelled = spellings.setdefault(key, (name, value))
+        if key in rows and spelled != value:
+            raise InputError(
+                f"the {tag}s of {other} and {name} differ only in spelling, and fit one row of "
+                f"{table.name}; spell them alike, or apart"
+            )
     kept = {name: keys[name] in rows or bool(found.entries[name].problem) for name in names}
-    files, notes = [name for name in names if kept[name]], list(found.notes)
-    if unlisted := [name for name in names if not kept[name]]:
-        notes.append(Concern(f"Leaving out files whose {tag} has no row: {listed(unlisted)}"))
+    files, unlisted = [n for n in names if kept[n]], [n for n in names if not kept[n]]
+    notes = without_rows(unlisted, len(names), f"have a {tag} with no row in {table.name}", reading)
     if unused := len(rows.keys() - keys.values()):
-        notes.append(Concern(f"{unused:,} of the {tag}s in {table.name} are those of no file"))
+        cause = f"are rows of {table.name} whose {tag} is that of no file"
+        notes.append(loss(unused, len(rows), cause, "take those rows out")._replace(lost=0))
     own = [rows.get(keys[name], [""] * len(columns)) for name in files]
     cells = {column: [row[at] for row in own] for at, column in enumerate(columns)}
-    return found._replace(notes=notes), files, dict(cells)
+    return found._replace(notes=[*found.notes, *notes]), files, dict(cells)
 
 
-def _rows_by_key(table: Table, columns: Sequence[Column], tag: str) -> dict[str, list[str]]:
-    places = [c.place(table.header, table.name) for c in (Column("file_column", (tag,)), *columns)]
-    firsts: dict[str, tuple[int, list[str]]] = {}
+def _rows_by_key(
+    table: Table, columns: Sequence[Column], tag: str, reading: Reading
+) -> dict[str, list[str]]:
+    place = Column("file_column", (tag,)).place(table.header, table.name)
+    places = {column: column.place(table.header, table.name) for column in columns}
+    lines: dict[str, list[int]] = {}
     for line, row in table.rows.items():
-        typed, *values = (row[place] for place in places)
-        if not typed:
-            raise InputError(f"line {line} of {table.name} has no {tag}")
-        first, known = firsts.setdefault(identifier_key(typed), (line, values))
-        if list(map(loose_key, known)) != list(map(loose_key, values)):
-            raise InputError(f"lines {first} and {line} of {table.name} disagree about one {tag}")
-    return {key: values for key, (_, values) in firsts.items()}
+        if not row[place]:
+            raise InputError(f"{table.unit} {line} of {table.name} has no {tag}")
+        lines.setdefault(identifier_key(row[place]), []).append(line)
+    return {key: merged(table, own, places, f"one {tag}", reading) for key, own in lines.items()}

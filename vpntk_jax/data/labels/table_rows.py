@@ -1,0 +1,127 @@
+"""Lines a table's rows up with its header, and stops where a cell may be in the wrong column."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from vpntk_jax.data.labels.labelling import Column, heading_key
+from vpntk_jax.disk.tables import original_text
+from vpntk_jax.errors import InputError
+
+MAX_ROWS, MAX_CELLS = 2_000_000, 50_000_000
+
+
+def too_large(name: str, limit: str) -> InputError:
+    return InputError(
+        f"the label table {name} passes the limit of {limit}; keep only the rows and columns that "
+        "are needed"
+    )
+
+
+def require_size(name: str, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS:
+        raise too_large(name, f"{MAX_ROWS:,} rows")
+    if rows * columns > MAX_CELLS:
+        raise too_large(name, f"{MAX_CELLS:,} cells")
+
+
+def from_lines(
+    name: str, lines: Sequence[str], start: int, separator: str
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows below line `start`, each with the number of its first line."""
+    rows, last = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True), start
+    try:
+        for row in rows:
+            line, last = last + 1, start + rows.line_num
+            if last > line:
+                _require_one_row(name, line, lines[line - 1 : last], separator, last == len(lines))
+            yield line, row
+    except csv.Error as error:
+        raise InputError(f"line {last + 1} of {name} opens a quote that is never closed") from error
+
+
+def aligned(
+    name: str,
+    unit: str,
+    header: Sequence[str],
+    rows: Iterable[tuple[int, list[str]]],
+    wanted: Sequence[Column],
+) -> dict[int, list[str]]:
+    """The rows that hold data, each as long as `header`."""
+    keys, kept = list(map(heading_key, header)), {}
+    used = sorted({place for column in wanted for place in column.places(header)[:1]})
+    headings = {keys[place] for place in used}
+    for number, row in rows:
+        cells = [sys.intern(original_text(cell.strip())) for cell in row]
+        if not any(cells):
+            continue
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{unit} {number} of {name} has more cells than the header; put text that holds "
+                "the separator in quotes"
+            )
+        if heading_key(cells[0]) in keys and headings <= set(own := list(map(heading_key, cells))):
+            if all(own[place : place + 1] == [keys[place]] for place in used):
+                continue  # Tables that were joined end to end.
+            raise InputError(f"{unit} {number} of {name} is a second header, in another order")
+        kept[number] = cells[: len(header)]
+        require_size(name, len(kept), len(header))
+    if all(len(column.places(header)) < 2 for column in wanted):  # Or that is the first fault.
+        _require_no_shift(name, header, kept, used, wanted[0].places(header))
+    for cells in kept.values():
+        cells += [""] * (len(header) - len(cells))
+    return kept
+
+
+def _require_one_row(
+    name: str, line: int, lines: Sequence[str], separator: str, ends_the_file: bool
+) -> None:
+    """A note may run over several lines, but those do not look like rows."""
+    if ends_the_file and "".join(lines).count('"') % 2:
+        raise InputError(f"line {line} of {name} opens a quote that is never closed")
+    first, *others = (text.replace('"', "").strip().split(separator) for text in lines)
+    for cells in others:
+        if len(cells) == len(first) > 1 and any(map(_are_alike, first, cells)):
+            raise InputError(
+                f"line {line} of {name} opens a quote that swallows the rows down to line "
+                f"{line + len(others)}; remove it"
+            )
+
+
+def _require_no_shift(
+    name: str,
+    header: Sequence[str],
+    rows: Mapping[int, list[str]],
+    used: Sequence[int],
+    files: Sequence[int],
+) -> None:
+    """A short row lacks either its last cells, or one before them, which shifts the rest.
+
+    It passes if the last cell that is used is like those of its column and of no later one.
+    """
+    width, last = max(at for at, heading in enumerate(header, start=1) if heading), used[-1]
+    short = {n: cells for n, cells in rows.items() if len(cells) < width}
+    short = {n: cells for n, cells in short.items() if not (len(cells) == 1 and 0 in files)}
+    if not short:
+        return
+    whole = [cells for cells in rows.values() if len(cells) >= width]
+    own = set(map(_shape, {cells[last] for cells in whole}))
+    later = set(map(_shape, {cell for cells in whole for cell in cells[last + 1 :]}))
+    for number, cells in short.items():
+        if len(cells) <= last or (shape := _shape(cells[last])) not in own or shape in later:
+            raise InputError(
+                f"line {number} of {name} has {len(cells)} cells and the header {width}, so its "
+                "values may be in the wrong columns; keep a separator for each empty cell"
+            )
+
+
+def _are_alike(one: str, other: str) -> bool:
+    """As two ids or two files' names are, and two pieces of a sentence are not."""
+    numbered = _shape(one) == _shape(other) and "9" in _shape(one)
+    suffix = re.search(r"\.\w{3,5}$", one.strip())
+    return numbered or bool(suffix and other.strip().endswith(suffix[0]))
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "9", cell.strip().casefold())

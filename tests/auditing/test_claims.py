@@ -122,6 +122,12 @@ def test_another_spends_files_are_caught(tmp_path):
     assert "several" in vpntk_jax.budget(run=run)["fault"]
 
 
+def test_a_dossier_is_good_only_for_the_files_that_it_names(tmp_path):
+    run, other = write_run(tmp_path / "run"), write_run(tmp_path / "other", size=64)
+    shutil.copy(other / "report.html", run)
+    assert "is for another release.safetensors" in vpntk_jax.budget(run=run)["fault"]
+
+
 def test_a_ledgers_page_has_every_spend_and_no_path(spent, tmp_path):
     page = tmp_path / "spends.html"
     flags = [f"--ledger={spent / 'ledger.json'}", "--title=<b>Insects"]
@@ -131,6 +137,7 @@ def test_a_ledgers_page_has_every_spend_and_no_path(spent, tmp_path):
     for out in ("one", "other"):
         content = (spent / out / "classifier.safetensors").read_bytes()
         assert hashlib.sha256(content).hexdigest()[:16] in text
+        assert f"Classifier in {out}" in text
     assert "<b>Insects" in text
     assert "Spent ε = 1.465" in text
     assert spent.name not in text

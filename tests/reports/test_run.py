@@ -1,6 +1,7 @@
 import hashlib
 import importlib.metadata
 import json
+import types
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from vpntk_jax.privacy.sites import combined_claim
 from vpntk_jax.reports import attacker
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
-from vpntk_jax.reports.use import Estimate, Novelty, OperatingPoint, Use
+from vpntk_jax.reports.use import Use
 from vpntk_jax.reports.verdict import Verdict
 from vpntk_jax.synthesis import gallery
 from vpntk_jax.synthesis.sampling import Sample
@@ -165,7 +166,7 @@ def test_a_combined_dossier_lists_the_sites_and_their_rule(tmp_path, disjoint, r
     text = page_of(tmp_path, privacy, subject="Classifier").text
     assert all(row in text for row in ("1.1 Ward 0", "1.2 Ward 1", "2 Ward 2"))
     assert rule in text[text.index("The sites") : text.index("Combined earlier")]
-    assert "lost" not in text
+    assert "no scores" not in text
 
 
 @pytest.mark.parametrize("epsilon", [0.1, 1, 8])
@@ -182,18 +183,23 @@ def test_a_classifiers_page_has_its_operating_point_and_its_groups(tmp_path):
     scores = {"accuracy": 0.9, "noise_stddev": 0.03}
     groups = {"column": "sex", "scores": {NAMES[0]: scores | {"noised_size": 310.2}}}
     (tmp_path / "holdout.json").write_text(json.dumps(scores | {"model": "it", "groups": groups}))
-    point = OperatingPoint("b", 0.31, 0.95, Estimate(0.96, 0.92, 0.98), None, "the training data")
-    privacy, use = privacy_of(Purpose.TRAINING, Purpose.HOLDOUT), Use(point, Novelty(0.01))
+    found = {"sensitivity": (0.96, 0.92, 0.98), "specificity": (0.7, 0.6, 0.8)}
+    point = types.SimpleNamespace(positive="b", threshold=0.31, target=0.95, **found)
+    privacy, use = privacy_of(Purpose.TRAINING, Purpose.HOLDOUT), Use(point, True)
     text = page_of(tmp_path, privacy, subject="Classifier", use=use).text
-    for fact in ("96.0% (92.0% to 98.0%)", "About 1.0%", f"{NAMES[0]} 310 90.0% ± 3.0%"):
+    for fact in (
+        "96.0% (95% interval: 92.0% to 98.0%)",
+        "marks images",
+        f"{NAMES[0]} 310 90.0% ± 3.0%",
+    ):
         assert fact in text
     assert "No subgroup" not in text
 
 
-def test_a_lost_holdout_is_said(tmp_path):
-    assert "lost" not in page_of(tmp_path, privacy_of(Purpose.TRAINING)).text
+def test_a_missing_holdout_is_said(tmp_path):
+    assert "no scores" not in page_of(tmp_path, privacy_of(Purpose.TRAINING)).text
     paid = privacy_of(Purpose.TRAINING, Purpose.HOLDOUT)
-    assert "they are lost" in page_of(tmp_path, paid).text
+    assert "no scores" in page_of(tmp_path, paid).text
 
 
 def test_a_report_that_cannot_be_written_only_warns(tmp_path, caplog):

@@ -1,6 +1,5 @@
 """Checks a privacy.json against its own mechanisms, and against the folder that it speaks for."""
 
-import hashlib
 import json
 import pathlib
 from collections.abc import Iterator, Mapping
@@ -70,11 +69,22 @@ def _faults_of_folder(
     purposes = {spend.purpose for spend in PrivacyReport.from_json(report).mechanisms}
     if HOLDOUT_FILE in found.ours and Purpose.HOLDOUT not in purposes:
         yield f"none of its mechanisms paid for {HOLDOUT_FILE}"
-    stated = f"epsilon = {report['epsilon']:.4g}, delta = {report['delta']:g} ".encode()
-    if (page := inventory.REPORT_FILE) in found.ours and stated not in (folder / page).read_bytes():
-        yield f"{page} states another guarantee"
+    if (page := inventory.REPORT_FILE) in found.ours:
+        stated = f"epsilon = {report['epsilon']:.4g}, delta = {report['delta']:g} ".encode()
+        if stated not in (folder / page).read_bytes():
+            yield f"{page} states another guarantee"
+        for name in _changed(folder, found, inventory.read_signed(folder / page)):
+            yield f"{page} is for another {name}; repeat the command that wrote the folder"
     if inventory.CHECKSUMS_FILE in found.ours:
         packed = inventory.read_checksums(folder / inventory.CHECKSUMS_FILE)
-        for name in filter(packed.__contains__, found.ours):
-            if hashlib.sha256((folder / name).read_bytes()).hexdigest() != packed[name]:
-                yield f"{name} has changed since it was packed"
+        for name in _changed(folder, found, packed):
+            yield f"{name} has changed since it was packed"
+
+
+def _changed(
+    folder: pathlib.Path, found: inventory.Inventory, checksums: Mapping[str, str]
+) -> Iterator[str]:
+    """A file that is missing is no fault: any part of a run has the run's guarantee."""
+    for name in filter(checksums.__contains__, found.ours):
+        if inventory.checksum(folder / name) != checksums[name]:
+            yield name

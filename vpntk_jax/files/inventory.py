@@ -1,6 +1,7 @@
 """What a run's folder holds. A file is ours by its content as well as its name; no link is."""
 
 import contextlib
+import hashlib
 import json
 import os
 import pathlib
@@ -21,6 +22,7 @@ from vpntk_jax.privacy.report import same_claim
 
 STORED_FILES = ("release.safetensors", "prompts.safetensors", "classifier.safetensors")
 REPORT_FILE, CARD_FILE, GRID_FILE, LOCK_FILE = "report.html", "README.md", "grid.png", ".lock"
+SIGNED_FILES = (*STORED_FILES, LABELS_FILE, FEATURES_FILE)  # The dossier gives their checksums.
 CARD_MARK = "<!-- Written by vpntk-jax"
 CHECKSUMS_FILE = "SHA256SUMS"  # Comes out of an archive that `pack` wrote.
 
@@ -28,6 +30,7 @@ _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 _DRAFT = re.compile(r"(?:\.partial\.|\.old\.)+(.+)")
 _CHECKPOINT = re.compile(r"(\w+_)?checkpoint\.safetensors")
 _SAMPLE = re.compile(rf"{IMAGES_FOLDER}/[^/]+/synthetic_\d+\.png")
+_SIGNED = re.compile(r"<th>([\w.]+)<td><code>([0-9a-f]{64})</code>")
 _METADATA = f"{IMAGES_FOLDER}/{METADATA_FILE}"
 _ONNX_START, _ONNX_CLAIM = b"\x12\x09vpntk-jax", b"\x0a\x07privacy\x12"  # As protobuf has them.
 _ONNX_END = 1 << 23  # The bytes in which its metadata is looked for.
@@ -85,6 +88,16 @@ def read_checksums(path: pathlib.Path) -> dict[str, str]:
     """By file, from lines as `sha256sum` writes them."""
     lines = path.read_bytes().decode().removesuffix("\n").split("\n")
     return {name: digest for digest, name in (line.split("  ", 1) for line in lines)}
+
+
+def read_signed(page: pathlib.Path) -> dict[str, str]:
+    """By file, the checksums above a dossier's signatures. Earlier versions gave none."""
+    return dict(_SIGNED.findall(page.read_bytes().decode(errors="replace")))
+
+
+def checksum(path: pathlib.Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _is_a_runs_name(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""One page of all that a ledger has paid for. It names no folder."""
+"""One page of all that a ledger has paid for. It gives no whole path."""
 
 import datetime
 import importlib.metadata
@@ -24,6 +24,7 @@ def write_ledger_page(path: PathLike, balance: Mapping[str, Any], title: str | N
         sensitive=True,
         balance=balance,
         title=title,
+        in_memory="memory",  # The `out` of the core's spends, whose entries name no file.
         true_positive_rate=attacker.true_positive_rate(balance["rho_spent"]),
         today=datetime.datetime.now(datetime.UTC).date().isoformat(),
         version=importlib.metadata.version("vpntk-jax"),

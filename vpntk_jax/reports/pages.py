@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import pathlib
 import re
 
 import jinja2
@@ -23,6 +24,11 @@ def write_page(
     environment = _MARKDOWN if template.endswith(".md") else _ENVIRONMENT
     page = environment.get_template(template).render(values)
     storage.write_bytes(path, page.encode(errors="backslashreplace"), sensitive=sensitive)
+
+
+def last_part(path: str) -> str:
+    """Splits at either kind of slash, since the path may come from another system."""
+    return pathlib.PureWindowsPath(path).name or path
 
 
 def _data_uri(image: Image.Image | Figure) -> str:
@@ -48,6 +54,11 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters |= {"data_uri": _data_uri, "shown": format, "strip": strip}
+_ENVIRONMENT.filters |= {
+    "data_uri": _data_uri,
+    "last_part": last_part,
+    "shown": format,
+    "strip": strip,
+}
 # With a cache of its own, since templates that both kinds import are compiled with the escape.
 _MARKDOWN = _ENVIRONMENT.overlay(finalize=_markdown_text, cache_size=10)

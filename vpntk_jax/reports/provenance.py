@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.models.backbones.built_in import terms_of
+from vpntk_jax.reports.pages import last_part
 
 _UNKNOWN_TERMS = "Supplied by the operator, who must check its terms and its training data."
 _BUILT_IN_TERMS = (
@@ -58,7 +59,7 @@ class Provenance:
             kind = "".join(self.generator.partition(":")[:2])
             terms = _GENERATOR_TERMS.get(kind, _UNKNOWN_TERMS)
             prefix = kind if kind.endswith(":") and kind in _GENERATOR_TERMS else ""
-            name = prefix + _last_part(self.generator.removeprefix(prefix))
+            name = prefix + last_part(self.generator.removeprefix(prefix))
             models.append(PublicModel("Pool" if self.from_pool else "Generator", name, terms))
         return [*models, *self.models]
 
@@ -66,14 +67,10 @@ class Provenance:
 def _backbone(by_role: Mapping[str, BackboneIdentity]) -> PublicModel:
     first = next(iter(by_role.values()))
     # Files before format 4 have a folder's whole path. A hub's name has a slash too, but no root.
-    name = _last_part(first.name) if pathlib.PureWindowsPath(first.name).root else first.name
+    name = last_part(first.name) if pathlib.PureWindowsPath(first.name).root else first.name
     sizes = " and ".join(dict.fromkeys(str(each.input_size) for each in by_role.values()))
     return PublicModel(
         ", ".join(by_role).capitalize(),
         f"{name} at {sizes} px with weights {first.sha256[:12]}",
         terms_of(first),
     )
-
-
-def _last_part(path: str) -> str:
-    return pathlib.PureWindowsPath(path).name  # It splits at either kind of slash.

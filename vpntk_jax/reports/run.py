@@ -1,7 +1,6 @@
 """report.html: a run's dossier. It holds only public and noised values."""
 
 import collections
-import hashlib
 import importlib.metadata
 import logging
 import pathlib
@@ -114,8 +113,7 @@ def _numbered(
 
 def _files(folder: pathlib.Path) -> dict[str, Any]:
     """A foreign file's name may be sensitive, so the page is told only whether there is one."""
-    found, checksums = inventory.take(folder), {}
-    for name in filter(found.ours.__contains__, inventory.STORED_FILES):
-        with (folder / name).open("rb") as file:
-            checksums[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    found = inventory.take(folder)
+    signed = filter(found.ours.__contains__, inventory.SIGNED_FILES)
+    checksums = {name: inventory.checksum(folder / name) for name in signed}
     return {"checksums": checksums, "has_foreign": bool(found.foreign)}

@@ -1,6 +1,8 @@
 import functools
 import logging
+import os
 import pathlib
+import tempfile
 import types
 from random import Random
 from unittest import mock
@@ -30,7 +32,18 @@ def pytest_runtest_call(item):
         return (yield)
 
 
+@pytest.fixture(autouse=True)
+def state(tmp_path_factory, monkeypatch):
+    """Each test's own default ledgers."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    return folder
+
+
 def pytest_configure(config):
+    session_state = tempfile.TemporaryDirectory()  # For the fixtures that outlast a test.
+    config.add_cleanup(session_state.cleanup)
+    os.environ["XDG_STATE_HOME"] = session_state.name
     config.pluginmanager.register(_SeededFixtures())
 
 
@@ -139,10 +152,18 @@ def photos(tmp_path_factory, write_folder, stripes):
 
 
 @pytest.fixture(scope="session")
-def finished_run(tmp_path_factory, photos, resnet):
+def finished_terms(tmp_path_factory):
+    """Those of `finished_run`, for a rerun. Its ledger can afford many more."""
+    ledger = tmp_path_factory.mktemp("ledger") / "ledger.json"
+    vpntk_jax.budget(ledger=ledger, total_epsilon=1000)
+    return {"epsilon": 10, "classes": ["across", "down"], "ledger": ledger}
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory, photos, resnet, finished_terms):
     """One whole run, at epsilon 10 with 12 steps. Tests must not change it."""
     out = tmp_path_factory.mktemp("run")
-    vpntk_jax.synthesize(photos, epsilon=10, out=out, steps=12, count=21)
+    vpntk_jax.synthesize(photos, out=out, steps=12, count=21, **finished_terms)
     return out
 
 

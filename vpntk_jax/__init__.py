@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from vpntk_jax.commands.export import export
     from vpntk_jax.commands.features import features
     from vpntk_jax.commands.fit import fit
+    from vpntk_jax.commands.pack import pack
     from vpntk_jax.commands.plan import plan
     from vpntk_jax.commands.predict import predict
     from vpntk_jax.commands.preview import preview
@@ -22,13 +23,23 @@ if TYPE_CHECKING:
     from vpntk_jax.commands.sample import sample
     from vpntk_jax.commands.synthesize import synthesize
     from vpntk_jax.commands.train import train
+    from vpntk_jax.core.accountant import Accountant
+    from vpntk_jax.core.dataset import Dataset, open_dataset
+    from vpntk_jax.core.release import ReleaseConfig, make_release
     from vpntk_jax.embedding.ntk import ntk_features
     from vpntk_jax.errors import InputError
+    from vpntk_jax.files.release import Release
     from vpntk_jax.models.generators.base import Generator
+    from vpntk_jax.privacy.dossier import Dossier
 
 __all__ = [
+    "Accountant",
+    "Dataset",
+    "Dossier",
     "Generator",
     "InputError",
+    "Release",
+    "ReleaseConfig",
     "audit",
     "budget",
     "diagnose",
@@ -37,7 +48,10 @@ __all__ = [
     "export",
     "features",
     "fit",
+    "make_release",
     "ntk_features",
+    "open_dataset",
+    "pack",
     "plan",
     "predict",
     "preview",
@@ -47,11 +61,18 @@ __all__ = [
     "train",
 ]
 
-# The others are commands, each in the file of its name.
+# The core. The other names are commands, each in the file of its name.
 _HOMES = {
+    "Accountant": "core.accountant",
+    "Dataset": "core.dataset",
+    "Dossier": "privacy.dossier",
     "Generator": "models.generators.base",
     "InputError": "errors",
+    "Release": "files.release",
+    "ReleaseConfig": "core.release",
+    "make_release": "core.release",
     "ntk_features": "embedding.ntk",
+    "open_dataset": "core.dataset",
 }
 
 

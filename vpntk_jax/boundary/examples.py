@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
@@ -13,7 +14,7 @@ from jaxtyping import Int
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batches
 from vpntk_jax.data.checks.spending import before_spending
-from vpntk_jax.data.labels.classes import Classes, classes_of
+from vpntk_jax.data.labels.classes import Classes, typed_classes
 from vpntk_jax.data.labels.persons import persons_of
 from vpntk_jax.data.sources.features import FeatureTable
 from vpntk_jax.embedding.passes import Pass, by_class
@@ -23,12 +24,15 @@ from vpntk_jax.runtime.progress import progress
 
 Source = TypeVar("Source", bound=ImageSource | FeatureTable)
 
+_DIGEST_BYTES = 32
+
 
 @dataclasses.dataclass(frozen=True)
 class PrivateData(Generic[Source]):
     source: Source
     classes: Classes
     persons: Sequence[str] | None
+    share_of: "PrivateData | None" = None  # All hosts' examples, if these are one host's.
 
     @property
     def unit(self) -> str:
@@ -44,13 +48,44 @@ class PrivateData(Generic[Source]):
         return self.classes.indices(self.source.labels)
 
     def rows(self, **columns: np.ndarray) -> Rows:
-        return rows_of(self.labels, self.persons, **columns)
+        return self._rows.with_columns(**columns)
 
     def checked(self) -> "PrivateData[Source]":
         """This host's share, read once so that a bad image stops the run before the work."""
-        own = self if jax.process_count() == 1 else self._subset(devices.own_rows(self._keys()))
+        own = self if jax.process_count() == 1 else self._subset(self._own_rows)
         before_spending(own.source, own.classes, own.persons)
         return own
+
+    @functools.cached_property
+    def contents(self) -> list[bytes]:
+        """Each example's SHA-256. Hosts read their own share and tell each other, since copies of
+        one image may lie with several."""
+        own, digests = self._own_rows, np.zeros((len(self.source.names), _DIGEST_BYTES), np.uint8)
+        if isinstance(self.source, FeatureTable):
+            found = [hashlib.sha256(self.source.features[row].tobytes()).digest() for row in own]
+        else:
+            found = self.source.decoder.looks(self.source.rows[own])["content"].tolist()
+        digests[own] = np.frombuffer(b"".join(found), np.uint8).reshape(-1, _DIGEST_BYTES)
+        return [digest.tobytes() for digest in devices.from_every_host(digests).max(axis=0)]
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that a spend reads, in any order. It is sensitive."""
+        persons = self.persons or [""] * len(self.contents)
+        examples = zip(self.contents, self.labels.tolist(), persons, strict=True)
+        return hashlib.sha256(ascii(sorted(examples)).encode()).hexdigest()
+
+    @functools.cached_property
+    def _rows(self) -> Rows:
+        if self.share_of is not None:
+            return self.share_of._rows.take(self.share_of._own_rows)
+        return rows_of(self.labels, self.persons, self.contents)
+
+    @functools.cached_property
+    def _own_rows(self) -> np.ndarray:
+        if jax.process_count() == 1:
+            return np.arange(len(self.source.names))
+        return devices.own_rows(self._keys())
 
     def _keys(self) -> Iterator[bytes]:
         """What decides a row's host: its person, its file's name or its content; never a number."""
@@ -62,7 +97,7 @@ class PrivateData(Generic[Source]):
 
     def _subset(self, rows: np.ndarray) -> "PrivateData[Source]":
         persons = self.persons and [self.persons[row] for row in rows.tolist()]
-        return dataclasses.replace(self, source=self.source.subset(rows), persons=persons)  # type: ignore[arg-type]
+        return PrivateData(self.source.subset(rows), self.classes, persons, self)  # type: ignore[arg-type]
 
 
 def pixel_batches(
@@ -98,5 +133,5 @@ def private_data(
     person_pattern: str | None,
     unlabelled: bool = False,
 ) -> PrivateData[Source]:
-    chosen = classes_of(source, classes, unlabelled)
+    chosen = typed_classes(source, classes, unlabelled)
     return PrivateData(source, chosen, persons_of(source, person_column, person_pattern))

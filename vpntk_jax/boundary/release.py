@@ -13,13 +13,16 @@ import numpy as np
 from vpntk_jax.boundary.classifier import train_head
 from vpntk_jax.boundary.examples import PrivateData, pixel_passes
 from vpntk_jax.boundary.moments import noised_statistics
+from vpntk_jax.boundary.plan import RELEASE
 from vpntk_jax.boundary.structure import release_layout
 from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.classifier.labeller import Labeller, compact_features
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batch_size_for
+from vpntk_jax.data.decoding import MAX_KEPT_BYTES
 from vpntk_jax.embedding import programs
 from vpntk_jax.embedding.networks import Network
+from vpntk_jax.embedding.own_network import NetworkSpec
 from vpntk_jax.embedding.passes import Pass, features_of, viewed_passes
 from vpntk_jax.embedding.settings import EmbeddingSettings, random_networks
 from vpntk_jax.embedding.statistics import Statistics, class_shares, public_statistics
@@ -34,12 +37,12 @@ from vpntk_jax.privacy.rows import Rows
 from vpntk_jax.privacy.sums import Query, noised_sums
 from vpntk_jax.structure.atlas import LARGEST_SIDE
 
-COUNTS_SHARE = 0.01
-STATISTICS_SHARE = 0.09
-LABELLER_SHARE = 0.45
+COUNTS_SHARE, STATISTICS_SHARE, LABELLER_SHARE = (
+    RELEASE[n].share for n in ("counts", "scales", "labeller")
+)
 
 # Past this many images, kept pixels make way for the labeller's features.
-_ROOMY, _FEATURE_BYTES = 300_000, 4608
+_MANY_IMAGES, _FEATURE_BYTES = 300_000, 4608
 _ROWS = 4096  # To count at a time.
 _HASTE = 4  # The labeller's features are wide, so each of its steps is dear.
 
@@ -49,7 +52,14 @@ class Loaded(NamedTuple):
     identity: BackboneIdentity
 
 
-def make_release(
+def keep_pixels(data: PrivateData[ImageSource], settings: EmbeddingSettings) -> None:
+    """Call it before the images are first read, so that one decoding serves every pass."""
+    decoder, sides = data.source.decoder, {min(settings.size, LARGEST_SIDE), settings.size}
+    decoder.room = MAX_KEPT_BYTES - max(0, len(data.source.names) - _MANY_IMAGES) * _FEATURE_BYTES
+    data.source.keep(*((side, settings.channels) for side in sorted(sides)))
+
+
+def noised_release(
     data: PrivateData[ImageSource],
     account: Account,
     *,
@@ -59,13 +69,12 @@ def make_release(
     public_pixels: np.ndarray,
     ntk: str,
     structure: bool | None = None,
+    network: NetworkSpec | None = None,
 ) -> Release:
-    """Spends the rest of the accountant's budget. `public_pixels` set the clips and the priors.
+    """Spends the rest of the account's budget. `public_pixels` set the clips and the priors.
     With `structure` as None, a noised survey decides whether one is released."""
     method, multi_label = METHODS[settings.method], data.classes.multi_label
     side = min(settings.size, LARGEST_SIDE)
-    data.source.decoder.room -= max(0, len(data.source.names) - _ROOMY) * _FEATURE_BYTES
-    data.source.keep(*((s, settings.channels) for s in sorted({side, settings.size})))
     classes, own = len(data.classes.names), data.checked()
     groups, count = classes + multi_label, len(own.source.names)
     batch_size = batch_size_for(
@@ -86,14 +95,15 @@ def make_release(
         layout = release_layout(account, small, sizes, side, settings.channels, bool(structure))
     left = account.share_left / before  # All the rest pay for the structure in proportion.
     if labeller_backbone is not None:
-        part = account.part("labeller", Purpose.LABELLER, left * LABELLER_SHARE)
+        part = account.part("labeller", Purpose.LABELLER, left * RELEASE["labeller"].share)
         # NoisyGD may bundle a person's images, and does so in the order in which they come.
         in_order = pixel_passes(own, settings.size, settings.channels, batch_size, sort=False)
         labeller = _labeller(part, labeller_backbone, in_order, count, classes)
     if size is not None and not method.single_query:
-        share = left * STATISTICS_SHARE
+        share = left * RELEASE["scales"].share
         statistics = noised_statistics(account, share, viewed("Scales"), statistics, size)
-    networks = random_networks(settings, {view: len(s.centre) for view, s in statistics.items()})
+    widths = {view: len(each.centre) for view, each in statistics.items()}
+    networks = random_networks(settings, widths, network)
     sums = _sums(account, viewed, statistics, networks, groups, ntk)
 
     report = account.report(data.classes.source)
@@ -117,7 +127,7 @@ def _counts(
     account: Account, data: PrivateData[ImageSource], groups: int
 ) -> tuple[np.ndarray, float]:
     """Of each group, and of all. With several labels an image the first do not add up to that."""
-    query = Query(purpose=Purpose.COUNTS, share=COUNTS_SHARE, shape=())
+    query = Query(purpose=Purpose.COUNTS, share=RELEASE["counts"].share, shape=())
     queries = {"counts": dataclasses.replace(query, classes=groups)}
     queries |= {"size": query} if data.classes.multi_label else {}
     rows = data.rows().scaled(data.source.decoder.looks(data.source.rows)["readable"])

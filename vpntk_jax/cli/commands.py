@@ -2,10 +2,10 @@
 
 from absl import flags
 
-from vpntk_jax.cli import backbones, classifier, evaluation, privacy, reading, synthesis
+from vpntk_jax.cli import backbones, classifier, dossier, evaluation, privacy, reading, synthesis
 from vpntk_jax.cli.base import TEXT, WHOLE, Command, Flag
 
-_TOPICS = (reading, synthesis, evaluation, classifier, backbones, privacy)
+_TOPICS = (reading, synthesis, evaluation, classifier, backbones, privacy, dossier)
 
 COMMANDS: dict[str, Command] = {n: c for topic in _TOPICS for n, c in topic.COMMANDS.items()}
 _FLAGS: dict[str, Flag] = {

@@ -16,7 +16,7 @@ from vpntk_jax.cli.base import Command
 from vpntk_jax.cli.commands import COMMANDS, define
 from vpntk_jax.cli.privacy import HOST_FLAGS
 from vpntk_jax.errors import InputError
-from vpntk_jax.runtime.cpu import keep_freed_memory
+from vpntk_jax.runtime import cpu
 
 _HELP = {"--help", "-h", "-help", "--helpshort", "--helpfull"}
 _OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory", re.IGNORECASE)
@@ -40,11 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except flags.Error as error:
         return _fail(f"{error} (see vpntk {name} --help)", 2)
     _log_to_terminal()
-    keep_freed_memory()
-    # NumPy's idle threads would otherwise spin on the cores that XLA needs. It reads this once.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+    cpu.let_blas_threads_sleep()
     try:
         with _joined_hosts({flag: given.pop(flag) for flag in HOST_FLAGS if flag in given}):
+            cpu.keep_freed_memory()
             print(command.message(getattr(vpntk_jax, name)(**given)))
     except InputError as error:
         return _fail(str(error), 1)

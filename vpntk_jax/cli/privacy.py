@@ -1,6 +1,7 @@
 """Budgets, ledgers, hosts and the audit."""
 
 from vpntk_jax.cli.base import NUMBER, SWITCH, TEXT, WHOLE, Command, Flag, Result, wrote
+from vpntk_jax.cli.dossier import DOSSIER
 from vpntk_jax.errors import InputError, listed
 
 FLAGS: dict[str, Flag] = {
@@ -17,13 +18,14 @@ FLAGS: dict[str, Flag] = {
         "Sensitive test images for a noised accuracy, confusion matrix and AUC; 5 % of the budget.",
     ),
     "holdout_labels": (TEXT, "The label table of --holdout."),
-    "ledger": (TEXT, "The file that keeps a data set's total budget; `budget` creates it."),
+    "ledger": (
+        TEXT,
+        "The file that keeps the data's total budget; by default one for each --data.",
+    ),
     "neighbours": (
         TEXT,
         "add_remove (default), or replace_one (the paper's), which doubles the noise.",
     ),
-    "title": (TEXT, "The name of the data set."),
-    "note": (TEXT, "A remark for this spend's entry in --ledger, such as its purpose."),
     "process_id": (WHOLE, "This process's number, from 0, to join hosts by hand."),
     "processes": (WHOLE, "How many there are, to join hosts by hand."),
     "rho": (NUMBER, "The privacy budget in zCDP, in place of --epsilon."),
@@ -35,7 +37,7 @@ FLAGS: dict[str, Flag] = {
 # For the binary alone: a program calls `jax.distributed.initialize` itself.
 HOST_FLAGS = ("distributed", "coordinator", "processes", "process_id")
 _PERSONS = ("person_column", "person_pattern", "unit")
-PRIVACY = ("delta", "classes", "neighbours", *_PERSONS, "ledger", "note")
+PRIVACY = ("delta", "classes", "neighbours", *_PERSONS, "ledger", *DOSSIER)
 HOLDOUT = ("holdout", "holdout_labels")
 
 

@@ -1,42 +1,34 @@
 """All three stages in one call."""
 
-import logging
+import dataclasses
+import functools
 import pathlib
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-import numpy as np
-
-from vpntk_jax.boundary.examples import private_data
-from vpntk_jax.boundary.holdout import Holdout
 from vpntk_jax.boundary.overlap import refuse_shared_pool
 from vpntk_jax.commands.fit import fit
 from vpntk_jax.commands.inputs import holdout_reading
-from vpntk_jax.commands.release import budget_for, spend_on_release
+from vpntk_jax.commands.release import release_into
 from vpntk_jax.commands.sample import check_sampling, sample
-from vpntk_jax.data.base import ImageSource, Reading
-from vpntk_jax.data.labels.classes import Classes
-from vpntk_jax.data.sources.features import FeatureTable
-from vpntk_jax.data.sources.opening import Data, open_images
+from vpntk_jax.core.dataset import Dataset, open_dataset
+from vpntk_jax.core.holdout import taught_by
+from vpntk_jax.core.payment import Payment
+from vpntk_jax.core.release import ReleaseConfig
+from vpntk_jax.data.base import Reading
+from vpntk_jax.data.sources.opening import Data
 from vpntk_jax.disk.storage import PathLike
-from vpntk_jax.embedding.settings import EmbeddingSettings, embedding_settings
-from vpntk_jax.errors import InputError
-from vpntk_jax.evaluation.synthetic import open_synthetic, probe_scorer
-from vpntk_jax.evaluation.training import scoring_settings, train_scorer
 from vpntk_jax.files import runs
 from vpntk_jax.files.prompts import load_fitted
 from vpntk_jax.models.generators.loading import GeneratorSpec, pool_of
 from vpntk_jax.presets.quality import QUALITIES
 from vpntk_jax.privacy.budget import DEFAULT_DELTA
+from vpntk_jax.privacy.dossier import Dossier, dossier_from
 from vpntk_jax.synthesis import gallery
 from vpntk_jax.synthesis.choice import WITH_STRUCTURE, asked_for, open_generator, require_suited
 from vpntk_jax.synthesis.pool.selection import Pool
 from vpntk_jax.synthesis.reporting import report_on
 from vpntk_jax.synthesis.settings import Tuning, fit_settings
-
-_PASSES = 30  # Over a small synthetic set, which the usual number of steps would only repeat.
-
-_log = logging.getLogger(__name__)
 
 
 class Options(Reading, Tuning, total=False):
@@ -68,7 +60,12 @@ def synthesize(
     backbone: str = "resnet18",
     weights: PathLike | None = None,
     ntk: str | None = None,
+    title: str | None = None,
+    purpose: str | None = None,
+    operator: str | None = None,
+    recipient: str | None = None,
     note: str | None = None,
+    dossier: Dossier | PathLike | None = None,
     **options: Unpack[Options],
 ) -> pathlib.Path:
     """Runs `release`, `fit` and `sample` into the folder `out`, and returns what `sample` does.
@@ -82,36 +79,36 @@ def synthesize(
     """
     reading: Any = {k: v for k, v in options.items() if k not in Tuning.__annotations__}
     tuning: Any = {k: v for k, v in options.items() if k in Tuning.__annotations__}
-    embedding = embedding_settings(quality, method, size, channels, seed)
+    config = ReleaseConfig(
+        size=size, channels=channels, quality=quality, method=method, seed=seed, ntk=ntk
+    )
+    embedding = config.embedding
     fit_settings(embedding, QUALITIES[quality].prompting, steps, seed, ntk, tuning)
     check_sampling(count, proportions, seed)
     asked = asked_for(embedding, generator, tuning)
     gallery.require_replaceable(pathlib.Path(out), bool(asked and asked.kind == "features"))
-    persons, own_reading = (
-        (person_column, person_pattern),
-        holdout_reading(reading, holdout, holdout_labels),
+    persons: Any = {"person_column": person_column, "person_pattern": person_pattern}
+    held_reading = holdout_reading(reading, holdout, holdout_labels)
+    about = dossier_from(
+        dossier, title=title, purpose=purpose, operator=operator, recipient=recipient, note=note
     )
-    source = open_images(data, person_column, **reading)
-    private = private_data(source, classes, *persons, unlabelled=True)
-    runs.keep_apart(data, out)
-    budget = budget_for(private, embedding, epsilon, delta, neighbours)
-    sources, held = [source], None
+    payment = Payment(
+        data, ledger, epsilon=epsilon, delta=delta, neighbours=neighbours, dossier=about
+    )
+    runs.claim_run(out, data, reading.get("labels"), holdout, holdout_labels)
+    dataset, held = open_dataset(data, classes=classes, **persons, **reading), None
     if holdout is not None:
-        runs.keep_apart(holdout, out)
-        sources.append(open_images(holdout, person_column, "test", **own_reading))
-        held = Holdout(private_data(sources[-1], private.classes, *persons))
+        held = open_dataset(holdout, held_out_from=dataset, **persons, **held_reading)
     if asked:
-        require_suited(asked, private.classes.multi_label)
-        groups = len(private.classes.names) + private.classes.multi_label
+        require_suited(asked, dataset.multi_label)
+        groups = len(dataset.classes) + dataset.multi_label
         opened, _ = open_generator(asked.generator, size, channels, groups)
         if isinstance(opened, Pool):
+            sources = (part.examples.source for part in (dataset, held) if part)
             refuse_shared_pool(str(pool_of(asked.generator)), opened.pixels, *sources)
         del opened
-
-    structure = asked and asked.kind in WITH_STRUCTURE
-    released = spend_on_release(
-        private, budget, embedding, out, ledger, backbone, weights, ntk, held, note, structure
-    )
+    config = dataclasses.replace(config, structure=asked and asked.kind in WITH_STRUCTURE)
+    released = release_into(out, dataset, payment, config, backbone, weights, held)
     fitted = fit(
         released,
         out=out,
@@ -132,30 +129,25 @@ def synthesize(
         weights=weights,
     )
     if held is not None:
-        _score(held, samples, private.classes, embedding, weights)
+        _score(payment, samples, dataset, config, weights)
     return samples
 
 
 def _score(
-    held: Holdout[ImageSource],
+    payment: Payment,
     samples: pathlib.Path,
-    classes: Classes,
-    embedding: EmbeddingSettings,
+    data: Dataset,
+    config: ReleaseConfig,
     weights: PathLike | None,
 ) -> None:
-    def score(source: ImageSource) -> np.ndarray:
-        synthetic, origin = open_synthetic(samples)
-        if isinstance(synthetic, FeatureTable):
-            return probe_scorer(synthetic, origin, classes, weights)(source)
-        usual = scoring_settings("small", embedding.quality, None)
-        steps = min(usual.steps, _PASSES * -(-len(synthetic.names) // usual.batch_size))
-        settings = scoring_settings("small", embedding.quality, steps)
-        return train_scorer(synthetic, classes, settings, 32, embedding.seed)(source)
-
     with runs.locked(samples.parent) as folder:
-        try:
-            held.score(folder, "a classifier that was trained on the run's first samples", score)
-        except InputError:  # The samples stand, and the report says that the scores are lost.
-            _log.warning("The held-out images could not be scored on this hardware")
         fitted = load_fitted(folder / runs.PROMPTS_FILE)
-        report_on(folder, fitted, gallery.first_pictures(folder, fitted.classes))
+        predictor = functools.partial(taught_by, samples, data, config, weights)
+        try:
+            payment.score_holdout(
+                fitted.privacy,
+                "a classifier that was trained on the run's first samples",
+                predictor,
+            )
+        finally:  # The samples stand, whatever becomes of their scores.
+            report_on(folder, fitted, gallery.first_pictures(folder, fitted.classes))

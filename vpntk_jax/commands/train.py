@@ -6,16 +6,13 @@ import pathlib
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-import numpy as np
-
 from vpntk_jax.boundary import overlap
 from vpntk_jax.boundary.classifier import feature_rows, probabilities_of, train_head
-from vpntk_jax.boundary.examples import PrivateData, private_data
-from vpntk_jax.boundary.holdout import Holdout
-from vpntk_jax.boundary.spending import spend
-from vpntk_jax.classifier.extractor import Source, extractor_for
+from vpntk_jax.classifier.extractor import extractor_for
 from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.commands import inputs
+from vpntk_jax.core.dataset import open_dataset
+from vpntk_jax.core.payment import Payment
 from vpntk_jax.data.base import Reading
 from vpntk_jax.data.sources.features import open_source
 from vpntk_jax.data.sources.opening import Data, for_any_source
@@ -24,9 +21,8 @@ from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import runs
 from vpntk_jax.files.classifier import Classifier, encode_classifier, load_classifier
-from vpntk_jax.privacy.accountant import Account
-from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
-from vpntk_jax.privacy.rows import Rows
+from vpntk_jax.privacy.budget import DEFAULT_DELTA
+from vpntk_jax.privacy.dossier import Dossier, dossier_from
 from vpntk_jax.reports import cautions
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
@@ -58,7 +54,12 @@ def train(
     ledger: PathLike | None = None,
     holdout: Data | None = None,
     holdout_labels: PathLike | None = None,
+    title: str | None = None,
+    purpose: str | None = None,
+    operator: str | None = None,
+    recipient: str | None = None,
     note: str | None = None,
+    dossier: Dossier | PathLike | None = None,
     **reading: Unpack[Reading],
 ) -> pathlib.Path:
     """Spends a budget on a classifier, writes it and privacy.json to `out`, and returns its path.
@@ -89,26 +90,30 @@ def train(
       holdout: sensitive examples, read as `data` is, on which the classifier is scored. Its
         accuracy, confusion matrix and AUC are noised, and take 5 % of the budget.
       holdout_labels: their label table.
-      note: a remark for the ledger's entry.
+      title, purpose, operator, recipient, note: for the dossier, which publishes them.
+      dossier: the same, as a `Dossier` or a TOML file.
       **reading: how to read `data`; see docs/data.md. `multi_label` gives one sigmoid a label.
     """
     held_reading = inputs.holdout_reading(reading, holdout, holdout_labels)
-    persons = (person_column, person_pattern)
-    private = private_data(open_source(data, person_column, **reading), classes, *persons)
-    budget = make_budget(
-        epsilon=epsilon, rho=rho, delta=delta, neighbours=neighbours, unit=private.unit
+    persons: Any = {"person_column": person_column, "person_pattern": person_pattern}
+    about = dossier_from(
+        dossier, title=title, purpose=purpose, operator=operator, recipient=recipient, note=note
     )
-    runs.keep_apart(data, out)
+    payment = Payment(
+        data, ledger, epsilon=epsilon, rho=rho, delta=delta, neighbours=neighbours, dossier=about
+    )
+    runs.claim_run(out, data, reading.get("labels"), holdout, holdout_labels)
+    dataset = open_dataset(data, classes=classes, **persons, **reading)
+    private = dataset.examples
+    if private.classes.unlabelled:
+        raise InputError("the data has no labels: use one folder a class, or --labels")
     extractor = extractor_for(private.source, backbone, input_size, weights)
     preparation = private.source.preparation
     width, public_source, held = extractor.width(private.source), None, None
     if holdout is not None:
-        runs.keep_apart(holdout, out)
-        held_reading["preparation"] = preparation
-        source = open_source(holdout, person_column, "test", **held_reading)
-        if extractor.width(source) != width:
+        held = open_dataset(holdout, held_out_from=dataset, **persons, **held_reading)
+        if extractor.width(held.examples.source) != width:
             raise InputError(f"the held-out features are not {width} wide, as the data's are")
-        held = Holdout(private_data(source, private.classes, *persons))
     if public_data is not None:
         for sensitive in (data, holdout):
             overlap.refuse_nested_paths(sensitive, public_data)
@@ -125,50 +130,46 @@ def train(
         "public_pca": public_source is not None,
         "preparation": preparation,
     }
-    held_out: list[np.ndarray] = []  # Probabilities, kept in memory until the spend is paid.
-
-    def make(account: Account) -> bytes:
-        if extractor.identity:
-            for part in (private, held.data) if held else (private,):
-                part.source.keep((extractor.identity.input_size, 3))
-        own, public = private.checked(), None
-        if held is not None:
-            held.reserve(account)
-        if public_source is not None and pca:
-            public = inputs.public_features(extractor, public_source, width, pca)
-
-        def rows_apart(part: PrivateData[Source]) -> Rows:
-            rows = feature_rows(part, extractor)
-            if public_source is not None and public is not None:
-                overlap.refuse_overlap(part.source, rows, public_source, public)
-            return rows
-
-        held_rows = held and rows_apart(held.data)
-        rows, count = rows_apart(own), len(own.classes.names)
-        head = train_head(rows, count, account, remedies, public, calibrate=True)
-        if held_rows:
-            held_out.append(probabilities_of(head, held_rows))
-        report = account.report(own.classes.source)
-        return encode_classifier(Classifier(head=head, privacy=report, **settings))
-
-    def accept_earlier(path: pathlib.Path) -> None:
-        model = load_classifier(path)
-        shape = {"width": width, "multi_label": private.classes.multi_label}
-        # How large pictures were decoded is no setting of the user's.
-        same_decoding = dataclasses.replace(preparation, draft=model.preparation.draft)
-        runs.reuse(
-            path,
-            vars(model) | vars(model.privacy) | {name: getattr(model, name) for name in shape},
-            dataclasses.asdict(budget) | settings | shape | {"preparation": same_decoding},
-        )
-
+    if extractor.identity:
+        for part in (dataset, held) if held else (dataset,):
+            part.examples.source.keep((extractor.identity.input_size, 3))
     path = pathlib.Path(out, runs.CLASSIFIER_FILE)
-    with spend(path, budget, ledger, make=make, accept_earlier=accept_earlier, note=note):
+    with payment.into(path, dataset, held, scored_later=True):
+        if payment.earlier is None:
+            with payment.spending(dataset, "classifier") as account:
+                own, public = private.checked(), None
+                rows = feature_rows(own, extractor)
+                if public_source is not None and pca:
+                    public = inputs.public_features(extractor, public_source, width, pca)
+                    overlap.refuse_overlap(own.source, rows, public_source, public)
+                    if held is not None:
+                        held_rows = feature_rows(held.examples, extractor)
+                        overlap.refuse_overlap(
+                            held.examples.source, held_rows, public_source, public
+                        )
+                head = train_head(
+                    rows, len(dataset.classes), account, remedies, public, calibrate=True
+                )
+                model = Classifier(
+                    head=head, privacy=account.report(own.classes.source), **settings
+                )
+            payment.deliver(encode_classifier(model))
+        else:
+            model = load_classifier(payment.earlier)
+            shape = {"width": width, "multi_label": dataset.multi_label}
+            # How large pictures were decoded is no setting of the user's.
+            same_decoding = dataclasses.replace(preparation, draft=model.preparation.draft)
+            stored = vars(model) | {name: getattr(model, name) for name in shape}
+            payment.reuse(model.privacy, stored, settings | shape | {"preparation": same_decoding})
+            model = dataclasses.replace(model, privacy=payment.restated(model.privacy))
         if devices.is_leader():
-            model = load_classifier(path)
             runs.write_privacy(path.parent, model.privacy)
             if held is not None:
-                held.score(path.parent, "the classifier", lambda _: held_out[0])
+                payment.score_holdout(
+                    model.privacy,
+                    "the classifier",
+                    lambda _: probabilities_of(model.head, feature_rows(held.examples, extractor)),
+                )
             _report(path.parent, model)
     return path
 
@@ -185,7 +186,7 @@ def _report(folder: pathlib.Path, model: Classifier) -> None:
         "counts": model.head.counts,
     }
     advice = about_imbalance(model)
-    write_report(folder, "A publishable classifier", **spent, notes=advice, provenance=provenance)
+    write_report(folder, "Classifier", **spent, notes=advice, provenance=provenance)
     for caution in cautions.about_spend(**spent) + advice:
         _log.warning("%s", caution)
     _log.info("Classifier: %s", str(model.privacy))

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from vpntk_jax.embedding.ntk import ntk_features
+from vpntk_jax.embedding.own_network import OwnNetwork
 from vpntk_jax.privacy.clipping import Factors, as_factors
 
 Tokens = Float[Array, "*batch token feature"]
@@ -84,9 +85,9 @@ class FourierNetwork(NamedTuple):
         return Factors(waves, jnp.ones_like(waves[..., :1]))
 
 
-Network = SineNetwork | ReluNetwork | FourierNetwork
+Network = SineNetwork | ReluNetwork | FourierNetwork | OwnNetwork
 
-NETWORKS: dict[str, type[Network]] = {
+NETWORKS: dict[str, type[SineNetwork | ReluNetwork | FourierNetwork]] = {
     "sine": SineNetwork,
     "relu": ReluNetwork,
     "fourier": FourierNetwork,
@@ -107,7 +108,7 @@ def random_network(
 
 def ntk_factors(network: Network, tokens: Float[Array, "batch token feature"], ntk: str) -> Factors:
     """Each image's gradient, up to its length."""
-    if ntk == "autodiff":
+    if ntk == "autodiff" or isinstance(network, OwnNetwork):
         return as_factors(
             ntk_features(lambda *given: network.output(*given), network.parameters, tokens)
         )

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from vpntk_jax.embedding.networks import Network, random_network
+from vpntk_jax.embedding.own_network import NetworkSpec, own_network
 from vpntk_jax.embedding.views import image_views, is_texture
 from vpntk_jax.errors import InputError, require_choice, require_seed
 from vpntk_jax.models.backbones.base import Backbone
@@ -28,7 +29,11 @@ class EmbeddingSettings:
     method: str = "default"
 
 
-def random_networks(settings: EmbeddingSettings, widths: Mapping[str, int]) -> dict[str, Network]:
+def random_networks(
+    settings: EmbeddingSettings, widths: Mapping[str, int], own: NetworkSpec | None = None
+) -> dict[str, Network]:
+    if own is not None:
+        return {view: own_network(own, width, settings.seed) for view, width in widths.items()}
     return {
         view: random_network(
             METHODS[settings.method].network,
@@ -41,12 +46,16 @@ def random_networks(settings: EmbeddingSettings, widths: Mapping[str, int]) -> d
     }
 
 
-def checked_values(settings: EmbeddingSettings, backbone: Backbone, classes: int) -> int:
+def checked_values(
+    settings: EmbeddingSettings, backbone: Backbone, classes: int, own: NetworkSpec | None = None
+) -> int:
     """How many noised values the release would hold, if that is within the limit."""
     images = np.zeros((1, settings.size, settings.size, settings.channels), np.float32)
     views = jax.eval_shape(image_views, backbone, images, np.zeros((1, 2), np.int32))
     widths = {view: views[view].shape[-1] for view in METHODS[settings.method].views}
-    values = classes * sum(n.parameters.size for n in random_networks(settings, widths).values())
+    values = classes * sum(
+        n.parameters.size for n in random_networks(settings, widths, own).values()
+    )
     if values > MAX_RELEASE_VALUES:
         lower = "" if settings.quality == "fast" else ", or --quality=fast"
         raise InputError(

@@ -1,18 +1,24 @@
 """The release, which is all that leaves the privacy boundary, and its file."""
 
 import dataclasses
+import functools
+import pathlib
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import safetensors.numpy
 from jaxtyping import Float
 
 from vpntk_jax.classifier.labeller import Labeller
 from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.disk import storage
 from vpntk_jax.embedding.networks import NETWORKS, Network
+from vpntk_jax.embedding.own_network import NetworkSpec, OwnNetwork, own_network
 from vpntk_jax.embedding.settings import EmbeddingSettings
 from vpntk_jax.embedding.statistics import Statistics
+from vpntk_jax.errors import InputError
+from vpntk_jax.files import runs
 from vpntk_jax.files.labeller import read_labeller, stored_form
 from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.presets.methods import METHODS
@@ -41,6 +47,35 @@ class Release:
     layout: Layout | None = None  # None where no survey was paid for.
     multi_label: bool = False
     preparation: Preparation = dataclasses.field(default_factory=Preparation)
+    # Not stored. Where its backbones are: on the hub, in this folder, or the user's own module.
+    weights: Any = None
+    stored_checksum: str | None = None
+
+    @functools.cached_property
+    def checksum(self) -> str:
+        """Of its file. It tells two spends apart."""
+        if self.stored_checksum is not None:
+            return self.stored_checksum
+        return safetensors.numpy.load(encode_release(self))["checksum"].tobytes().hex()
+
+    def save(self, path: storage.PathLike) -> pathlib.Path:
+        """To a .safetensors file, or into a folder. It never replaces another file."""
+        file = pathlib.Path(path)
+        file = file if file.suffix == runs.STORED else file / runs.RELEASE_FILE
+        if not file.exists():
+            storage.write_bytes(file, encode_release(self))
+        elif storage.load(file, "release").checksum != self.checksum:
+            raise InputError(f"{file} holds another release, which cannot be made again")
+        return file
+
+    @staticmethod
+    def load(
+        path: storage.PathLike, *, backbone: Any = None, network: NetworkSpec | None = None
+    ) -> "Release":
+        """From its file or folder. Modules of your own are not stored, so give them again.
+        `backbone` may also be a folder of weights, in place of the hub."""
+        stored = storage.load(runs.find(path, runs.RELEASE_FILE), "release")
+        return dataclasses.replace(read_release(stored, network), weights=backbone)
 
     def noise_stddev(self, view: str) -> float:
         """Of each value in the view's sums."""
@@ -57,6 +92,8 @@ def encode_release(release: Release) -> bytes:
         "preparation": release.preparation.to_json(),
         "privacy": release.privacy.to_json(),
     }
+    if any(isinstance(network, OwnNetwork) for network in release.networks.values()):
+        header["own_network"] = True
     arrays: dict[str, Any] = {"counts": release.counts}
     for view, sums in release.sums.items():
         arrays[f"centres/{view}"], arrays[f"scales/{view}"] = release.statistics[view]
@@ -70,10 +107,9 @@ def encode_release(release: Release) -> bytes:
     return storage.encode("release", header | labeller_header, arrays | labeller_arrays)
 
 
-def read_release(stored: storage.Stored) -> Release:
+def read_release(stored: storage.Stored, network: NetworkSpec | None = None) -> Release:
     centres, scales = stored.section("centres"), stored.section("scales")
     settings = EmbeddingSettings(**stored.header["embedding"])
-    network = NETWORKS[METHODS[settings.method].network]
     return Release(
         settings=settings,
         backbone=BackboneIdentity(**stored.header["backbone"]),
@@ -85,12 +121,28 @@ def read_release(stored: storage.Stored) -> Release:
             view: Statistics(jnp.asarray(centre), jnp.asarray(scales[view]))
             for view, centre in centres.items()
         },
-        networks={v: network(jnp.asarray(w)) for v, w in stored.section("networks").items()},
+        networks=_networks(stored, settings, network),
         counts=stored.arrays["counts"],
         sums=stored.section("sums"),
         labeller=read_labeller(stored),
         layout=_layout(stored),
+        stored_checksum=stored.checksum,
     )
+
+
+def _networks(
+    stored: storage.Stored, settings: EmbeddingSettings, spec: NetworkSpec | None
+) -> dict[str, Network]:
+    weights = {view: jnp.asarray(values) for view, values in stored.section("networks").items()}
+    if stored.header.get("own_network", False) != (spec is not None):
+        raise InputError(
+            "a release takes `network` if and only if it was made with one; load it in Python, "
+            "with Release.load"
+        )
+    if spec is None:
+        return {v: NETWORKS[METHODS[settings.method].network](w) for v, w in weights.items()}
+    widths = {view: len(centre) for view, centre in stored.section("centres").items()}
+    return {view: own_network(spec, widths[view], 0).loaded(w) for view, w in weights.items()}
 
 
 def _layout(stored: storage.Stored) -> Layout | None:

@@ -5,7 +5,9 @@ import dataclasses
 import datetime
 import json
 import math
+import os
 import pathlib
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -57,7 +59,21 @@ def create(path: storage.PathLike, total: Budget) -> None:
         if not file.exists():
             _write(file, Ledger(total))
         elif not _same(read(file).total, total):
-            raise InputError(f"the ledger {path} exists, and its total and terms cannot be changed")
+            raise InputError(
+                f"the ledger {path} exists, and its terms cannot be changed; --raise_total "
+                "raises its total"
+            )
+
+
+def raise_total(path: storage.PathLike, epsilon: float) -> None:
+    """Every earlier result keeps its own guarantee, and all together get the weaker one."""
+    with _locked(path) as file:
+        ledger = read(path)
+        terms: dict[str, Any] = vars(ledger.total) | {"epsilon": epsilon, "rho": None}
+        total = make_budget(**terms)
+        if total.epsilon < ledger.total.epsilon:
+            raise InputError(f"the total of {path} is {ledger.total.epsilon:g}, and can only rise")
+        _write(file, Ledger(total, ledger.entries))
 
 
 def read(path: storage.PathLike) -> Ledger:
@@ -82,16 +98,22 @@ def read(path: storage.PathLike) -> Ledger:
     return Ledger(total, entries)
 
 
-def require_room(path: storage.PathLike, budget: Budget) -> None:
+def require_affordable(path: storage.PathLike, budget: Budget) -> None:
     """Refuses early what `charge` would refuse after the work."""
-    ledger = read(path)
+    ledger, command = read(path), f"vpntk budget --ledger={shlex.quote(os.fspath(path))}"
     for term in ("unit", "neighbours", "delta"):
         if (fixed := getattr(ledger.total, term)) != (asked := getattr(budget, term)):
-            raise InputError(f"the ledger {path} is kept for {term} = {fixed}, not {asked}")
-    if ledger.rho_spent + budget.rho > ledger.total.rho * (1 + _ROUNDING):
+            way = f"create another ledger with --{term}={asked}"
+            raise InputError(
+                f"the ledger {path} is kept for {term} = {fixed}, not {asked}; repeat its terms, "
+                f"or {way}{', which will not know the spends on this one' * bool(ledger.entries)}"
+            )
+    if (rho := ledger.rho_spent + budget.rho) > ledger.total.rho * (1 + _ROUNDING):
+        needed = math.ceil(ledger.epsilon_of(rho) * (1 + 1e-6) * 1e3) / 1e3
         raise InputError(
             f"epsilon = {budget.epsilon:.4g} would overspend the ledger {path}: of its total of "
-            f"{ledger.total.epsilon:.4g}, one more run may take {ledger.epsilon_left:g}"
+            f"{ledger.total.epsilon:.4g}, one more run may take {ledger.epsilon_left:g}. If these "
+            f"persons may bear more, raise it: {command} --total_epsilon={needed:g} --raise_total"
         )
 
 
@@ -105,17 +127,16 @@ def require_writable(path: storage.PathLike) -> None:
         raise InputError(f"the ledger {path} cannot be written: {error}") from error
 
 
-def occasion(path: storage.PathLike | None, budget: Budget) -> Occasion:
+def occasion(ledger: Ledger | None, budget: Budget) -> Occasion:
     """Of a spend of `budget` that is about to be charged."""
-    if path is None:
+    if ledger is None:
         return Occasion(day=_today())
-    ledger = read(path)
     total, spent = ledger.total.epsilon, ledger.epsilon_of(ledger.rho_spent + budget.rho)
     return Occasion(day=_today(), ledger_total_epsilon=total, ledger_spent_epsilon=spent)
 
 
 def knows(path: storage.PathLike, sha256: str) -> bool:
-    return any(entry.sha256 == sha256 for entry in read(path).entries)
+    return os.path.exists(path) and any(entry.sha256 == sha256 for entry in read(path).entries)
 
 
 def charge(path: storage.PathLike, budget: Budget, *, sha256: str, **about: Any) -> None:
@@ -124,7 +145,7 @@ def charge(path: storage.PathLike, budget: Budget, *, sha256: str, **about: Any)
         return
     with _locked(path) as file:
         if not knows(path, sha256):
-            require_room(path, budget)
+            require_affordable(path, budget)
             ledger, entry = read(path), Entry(sha256=sha256, rho=budget.rho, date=_today(), **about)
             _write(file, Ledger(ledger.total, (*ledger.entries, entry)))
 
@@ -152,4 +173,4 @@ def _write(file: pathlib.Path, ledger: Ledger) -> None:
         "total": dataclasses.asdict(ledger.total),
         "spends": [dataclasses.asdict(entry) for entry in ledger.entries],
     }
-    storage.write_bytes(file, storage.json_bytes(content))
+    storage.write_bytes(file, storage.json_bytes(content), sensitive=not file.exists())

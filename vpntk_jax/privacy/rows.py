@@ -1,7 +1,7 @@
 """Sensitive rows, each with the unit that it belongs to and its weight within that unit."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -62,21 +62,33 @@ class Rows:
 def rows_of(
     labels: Int[np.ndarray, "row"] | Int[np.ndarray, "row class"] | Bool[np.ndarray, "row class"],
     persons: Sequence[str] | None = None,
+    contents: Sequence[Hashable] | None = None,
     **columns: np.ndarray,
 ) -> Rows:
-    """Gives weight 1 to an image, or 1/k to each of a person's k images.
+    """Shares a weight of 1 among a unit's rows: a person's, or else an image and its exact copies.
 
-    A person's weights add up to 1 over all classes, so by the triangle inequality the person
-    moves a sum by no more than one clip. They depend on that person's rows alone. A label of −1,
-    or a multi-hot row with one, adds nothing.
+    The weights add up to 1 over all classes, so by the triangle inequality the unit moves a sum by
+    no more than one clip. They depend on that unit's rows alone, so two persons never share a
+    copy. A label of −1, or a multi-hot row with one, adds nothing.
 
     >>> rows_of(np.array([0, 0, 1, -1]), ["ann", "bo", "ann", "ann"]).weights
     array([0.5, 1. , 0.5, 0. ])
+    >>> rows_of(np.array([0, 0, 1, 1]), ["ann", "ann", "ann", "bo"], "xxyx").weights
+    array([0.25, 0.25, 0.5 , 1.  ])
     """
     used = (labels >= 0).all(axis=tuple(range(1, labels.ndim)))
-    numbers: dict[object, int] = {}
-    names = range(len(labels)) if persons is None else persons
-    units = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
-    weights = used / np.maximum(np.bincount(units, used), 1)[units]
+    images = _numbered(range(len(labels)) if contents is None else contents)
+    units = images if persons is None else _numbered(persons)
+    copies = _numbered(map(tuple, np.stack([units, images], axis=1).tolist()))
+    weights = _shared(_shared(np.asarray(used, np.float64), copies), units)
     rows = Rows("image" if persons is None else "person", units, weights, {})
     return rows.with_columns(labels=labels, **columns)
+
+
+def _numbered(keys: Iterable[Hashable]) -> Int[np.ndarray, "row"]:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+
+
+def _shared(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return weights / np.maximum(np.bincount(groups, weights), 1)[groups]

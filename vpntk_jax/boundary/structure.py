@@ -4,44 +4,24 @@ Every contribution is filled or clipped to a public norm. Every scale that it is
 every template that it is aligned to, comes from an earlier noised answer.
 """
 
-import dataclasses
-import functools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from vpntk_jax.boundary.stages import Stages, noised_clusters
 from vpntk_jax.embedding.passes import Pass
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Columns, Rows
-from vpntk_jax.privacy.sums import Contribute, Grouped, Noised, Query, noised_sums
 from vpntk_jax.runtime.devices import overlapped
 from vpntk_jax.structure import atlas as atlases
 from vpntk_jax.structure import mixture as mixtures
 from vpntk_jax.structure import poses, shares, survey
 from vpntk_jax.structure.model import Layout, structure_of
 from vpntk_jax.structure.shares import Shares
-
-_query = functools.partial(Query, purpose=Purpose.STRUCTURE)
-
-
-class _Stage(NamedTuple):
-    account: Account
-    name: str
-
-    def ask(
-        self, batches: Iterable[Rows], contribute: Contribute, **queries: Query
-    ) -> list[Noised]:
-        """The answers in the order of `queries`, which are charged as structure/STAGE/NAME."""
-        share = sum(query.share for query in queries.values())
-        part = self.account.part(f"structure/{self.name}", Purpose.STRUCTURE, share)
-        own = {name: dataclasses.replace(q, share=q.share / share) for name, q in queries.items()}
-        return list(noised_sums(part, own, batches, contribute).values())
 
 
 def release_layout(
@@ -50,37 +30,37 @@ def release_layout(
     """Each row has one class, and `counts` are noised. Unless `always`, nothing is spent after a
     survey that finds no layout."""
     counts = np.maximum(counts, account.noise_multiplier(shares.MOST))
-    found = _survey(account, pixels("Survey"), counts, channels)
+    stages = Stages(account, "structure", Purpose.STRUCTURE)
+    found = _survey(stages, pixels("Survey"), counts, channels)
     if found.explained < shares.SHARED_LAYOUT and not always:
         return Layout(found.explained, None)
     share = shares.of_structure(counts / account.noise_multiplier(1))
     counts_over_noise = counts / account.noise_multiplier(share.total)
     atlas = atlases.blank_atlas(len(counts), side, channels if found.colour else 1)
     for number, part in enumerate(share.rounds):
-        stage, held = _Stage(account, f"round{number}"), list[Rows]()
+        held = list[Rows]()
         before, described = atlas, _described(pixels(f"Structure {number + 1}"), atlas, held)
-        atlas = _round(stage, part, described, atlas, counts)
+        atlas = _round(stages, f"round{number}", part, described, atlas, counts)
     step = (atlas.means - before.means)[:, : mixtures.VARIED].astype(np.float16)
     for number, rows in enumerate(held):
         held[number] = rows.with_columns(varied=rows.columns["varied"] - step[rows.labels])
-    basis = _basis(
-        _Stage(account, "basis"), share, held, atlas, counts.sum(), counts_over_noise.sum()
-    )
-    if mixture := mixtures.first_clusters(basis, counts_over_noise) if share.centres else None:
-        mixture = _clusters(account, share, held, basis, mixture, counts)
+    basis = _basis(stages, share, held, atlas, counts.sum(), counts_over_noise.sum())
+    mixture = None
+    if share.clustering and (mixture := mixtures.first_clusters(basis, counts_over_noise)):
+        mixture = noised_clusters(stages, share.clustering, held, basis, mixture, counts)
     mixture = mixture or mixtures.one_cluster(basis, len(counts))
     basis = mixtures.calmed(basis, atlas, counts_over_noise.sum())
     return Layout(found.explained, structure_of(atlas, basis, mixture))
 
 
 def _survey(
-    account: Account, batches: Iterable[Rows], counts: np.ndarray, channels: int
+    stages: Stages, batches: Iterable[Rows], counts: np.ndarray, channels: int
 ) -> survey.Survey:
-    share = shares.of_survey(survey.tolerable_noise(counts) / account.noise_multiplier(1))
-    queries = {"band": _query(share=share, shape=(survey.BAND,), fill=True, classes=len(counts))}
+    share = shares.of_survey(survey.tolerable_noise(counts) / stages.account.noise_multiplier(1))
+    queries = {"band": stages.query(share, (survey.BAND,), fill=True, classes=len(counts))}
     if channels > 1:
-        queries["colour"] = _query(share=share * shares.COLOUR, shape=())
-    band, *colour = _Stage(account, "survey").ask(batches, RowProgram(_marks), **queries)
+        queries["colour"] = stages.query(share * shares.COLOUR, ())
+    band, *colour = stages.ask("survey", batches, RowProgram(_marks), **queries)
     is_grey = all(c.value + 2 * c.noise_stddev < counts.sum() / 2 for c in colour)
     return survey.Survey(survey.explained_share(*band, counts), not is_grey)
 
@@ -110,7 +90,12 @@ def _deviations(
 
 
 def _round(
-    stage: _Stage, share: float, described: Iterable[Rows], atlas: atlases.Atlas, counts: np.ndarray
+    stages: Stages,
+    name: str,
+    share: float,
+    described: Iterable[Rows],
+    atlas: atlases.Atlas,
+    counts: np.ndarray,
 ) -> atlases.Atlas:
     """Releases the deviations' mean direction in each class, and their typical length."""
 
@@ -120,19 +105,18 @@ def _round(
         return {"directions": as_factors(found), "distance": as_factors(growth)}
 
     own = share * shares.DISTANCE
-    sums, growth = stage.ask(
+    sums, growth = stages.ask(
+        name,
         described,
         contribute,
-        directions=_query(
-            share=share - own, shape=atlas.means.shape[1:], fill=True, classes=len(counts)
-        ),
-        distance=_query(share=own, shape=()),
+        directions=stages.query(share - own, atlas.means.shape[1:], fill=True, classes=len(counts)),
+        distance=stages.query(own, ()),
     )
     return atlases.improved(atlas, sums, growth, counts)
 
 
 def _basis(
-    stage: _Stage,
+    stages: Stages,
     share: Shares,
     held: list[Rows],
     atlas: atlases.Atlas,
@@ -145,48 +129,13 @@ def _basis(
     def sizes(columns: Columns) -> dict[str, Factors]:
         return {"sizes": as_factors(np.abs(columns["varied"], dtype=np.float64) / atlas.distance)}
 
-    query = _query(share=share.spreads, shape=(mixtures.VARIED,), clip=mixtures.HEADROOM)
-    spreads = mixtures.spreads_of(atlas, *stage.ask(held, sizes, sizes=query)[0], size)
+    query = stages.query(share.spreads, (mixtures.VARIED,), clip=mixtures.HEADROOM)
+    spreads = mixtures.spreads_of(atlas, *stages.ask("basis", held, sizes, sizes=query)[0], size)
     whitening = mixtures.whitener(spreads, size_over_noise)
 
     def outer(columns: Columns) -> dict[str, Factors]:
         return {"moment": Factors(*[(columns["varied"] @ whitening)[:, None]] * 2)}
 
-    query = _query(share=share.components, shape=whitening.shape[1:] * 2, fill=True)
-    (moment,) = stage.ask(held, outer, moment=query)
+    query = stages.query(share.components, whitening.shape[1:] * 2, fill=True)
+    (moment,) = stages.ask("basis", held, outer, moment=query)
     return mixtures.basis_of(spreads, whitening, moment.value / size, moment.noise_stddev / size)
-
-
-def _clusters(
-    account: Account,
-    share: Shares,
-    held: list[Rows],
-    basis: mixtures.Basis,
-    mixture: mixtures.Mixture,
-    counts: np.ndarray,
-) -> mixtures.Mixture:
-    """Noised k-means within each class, then each class's covariance about its centres."""
-    groups, shape = mixture.shares.size, basis.variances.shape
-    for number in range(shares.CLUSTER_ROUNDS):
-        gaps, sizes = _Stage(account, f"clusters{number}").ask(
-            held,
-            RowProgram(_gaps, basis.forward, mixture),
-            gaps=_query(share=share.centres, shape=shape, classes=groups),
-            sizes=_query(share=share.sizes, shape=(), classes=groups),
-        )
-        mixture = mixtures.moved(mixture, *gaps, *sizes)
-    (moments,) = _Stage(account, "covariances").ask(
-        held,
-        RowProgram(_gaps, basis.forward, mixture),
-        moments=_query(share=share.covariances, shape=shape * 2, classes=len(counts)),
-    )
-    return mixtures.with_spreads(mixture, basis, *moments, counts)
-
-
-def _gaps(forward: Array, mixture: mixtures.Mixture, columns: Columns) -> dict:
-    clusters, gaps = mixtures.nearest(forward, mixture, columns["varied"], columns["labels"])
-    return {
-        "gaps": Grouped(as_factors(gaps), clusters),
-        "sizes": Grouped(as_factors(jnp.ones_like(gaps[:, :1])), clusters),
-        "moments": Factors(gaps[:, None], gaps[:, None]),
-    }

@@ -11,25 +11,34 @@ SHARED_LAYOUT = 0.08  # Below this explained share, only the survey is paid for.
 CLUSTER_ROUNDS = 3
 
 
+class Clustering(NamedTuple):
+    centres: float  # For each round of k-means, as are the sizes.
+    sizes: float
+    covariances: float
+
+    @property
+    def total(self) -> float:
+        return CLUSTER_ROUNDS * (self.centres + self.sizes) + self.covariances
+
+
 class Shares(NamedTuple):
     """Of the whole budget. What is not spent goes back to the rest of the release."""
 
     rounds: tuple[float, ...]
     spreads: float
     components: float
-    centres: float = 0.0  # For each round of k-means, as are the sizes.
-    sizes: float = 0.0
-    covariances: float = 0.0
+    clustering: Clustering | None = None
 
     @property
     def total(self) -> float:
-        clusters = CLUSTER_ROUNDS * (self.centres + self.sizes) + self.covariances
+        clusters = self.clustering.total if self.clustering else 0
         return sum(self.rounds) + self.spreads + self.components + clusters
 
 
 def _ample(total: float) -> Shares:
     rounds = tuple(total * part for part in (0.06, 0.12, 0.25))
-    return Shares(rounds, *(total * part for part in (0.08, 0.27, 0.034, 0.006, 0.1)))
+    clustering = Clustering(*(total * part for part in (0.034, 0.006, 0.1)))
+    return Shares(rounds, 0.08 * total, 0.27 * total, clustering)
 
 
 # By the least size of a typical class. There are few, so that like runs make like claims. Large
@@ -42,6 +51,21 @@ _BY_SIZE = {
     0: Shares((0.04, 0.07, 0.26), spreads=0.02, components=0.06),
 }
 MOST = _BY_SIZE[0].total
+
+
+class CodeShares(NamedTuple):
+    """Of what the codes get. The directions have thousands of values, and so need the most."""
+
+    telling: float = 0.2
+    varying: float = 0.27
+    centre: float = 0.03
+    scale: float = 0.03
+    means: float = 0.1
+    covariance: float = 0.15
+    clustering: Clustering = Clustering(0.04, 0.006, 0.082)
+
+
+CODES = CodeShares()
 
 DISTANCE = 0.08  # Of each round's part.
 COLOUR = 0.15  # On top of the survey's share.

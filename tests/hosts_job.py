@@ -64,6 +64,7 @@ if __name__ == "__main__":
     vpntk_jax.train = functools.partial(job, seen, vpntk_jax.train)
     flags = {"data": f"{folder}/data.npz", "out": f"{folder}/out", "epsilon": 1, "processes": 2}
     flags |= {"ledger": f"{folder}/ledger.json", "coordinator": coordinator, "process_id": process}
+    flags |= {"classes": "ant,bee,cat"}
     status = main(["train", *(f"--{name}={value}" for name, value in flags.items())])
     pathlib.Path(folder, f"host{process}.json").write_text(json.dumps(seen))
     sys.exit(status)

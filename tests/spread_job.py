@@ -35,8 +35,9 @@ def run(data, out, patch):
         return total + mechanism.spend.noise_stddev * noise
 
     patch(GaussianMechanism, "_noised", record)
-    vpntk_jax.release(data, epsilon=10, person_column="who", out=out)
-    small = vpntk_jax.release(data, epsilon=10, method="dp_merf", out=f"{out}_fit")
+    terms = {"epsilon": 10, "classes": ["across", "down"], "ledger": "none", "person_column": "who"}
+    vpntk_jax.release(data, **terms, out=out)
+    small = vpntk_jax.release(data, **terms, method="dp_merf", out=f"{out}_fit")
     vpntk_jax.fit(small, out=small.parent, generator=Flat(), steps=12)
     return sums
 

@@ -72,7 +72,7 @@ def test_removing_a_row_moves_no_other_to_another_host(
                 shutil.rmtree(data / label)
         column = "who" if kind == "persons" else None
         source = open_source(data, column, ignore_checks=True)
-        whole, hosts = private_data(source, None, column, None), []
+        whole, hosts = private_data(source, labels.tolist(), column, None), []
         for host in range(3):
             monkeypatch.setattr(jax, "process_index", lambda host=host: host)
             hosts += [(label, host) for label in whole.checked().source.labels]
@@ -109,7 +109,8 @@ def test_no_program_for_sensitive_data_is_cached_on_disk(clusters, tmp_path):
     try:
         for name, value in settings.items():
             jax.config.update(name, value)
-        vpntk_jax.train((clusters[0][:, :17], clusters[1]), epsilon=1, out=tmp_path / "model")
+        terms = {"epsilon": 1, "classes": ["ant", "bee", "cat"], "ledger": "none"}
+        vpntk_jax.train((clusters[0][:, :17], clusters[1]), **terms, out=tmp_path / "model")
         assert not list(tmp_path.glob("cache/*"))
         jax.jit(lambda x: x * 17.5)(1.0)
         assert list(tmp_path.glob("cache/*"))

@@ -20,6 +20,8 @@ def test_a_pool_with_one_sensitive_image_is_refused_before_the_spend(
             generator=f"pool:{pool}",
             framing=framing,
             epsilon=1,
+            classes=["across", "down"],
+            ledger="none",
             out=tmp_path / "run",
         )
     assert not (tmp_path / "run").exists()

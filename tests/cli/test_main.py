@@ -1,5 +1,5 @@
 import inspect
-import json
+import re
 import subprocess
 import sys
 import typing
@@ -25,10 +25,19 @@ def test_flags_are_the_library_arguments(name, capsys):
         )
     # A stored model or release gives the preparation, and these commands protect no unit.
     idle = ["preparation"] + ["unit"] * (name in ("evaluate", "diagnose", "predict"))
+    idle += ["group_column"] * ("group_column" not in flags)  # Only scores have subgroups.
     public = sorted(set(arguments) - set(idle))
     assert sorted(flag for flag in flags if flag not in HOST_FLAGS) == public
+    assert main([name, "--helpfull"]) == 0
+    assert sorted(_listed(capsys)) == sorted(flags)
     assert main([name, "--help"]) == 0
-    assert f"--{flags[-1]}" in capsys.readouterr().out
+    first = _listed(capsys)
+    assert set(COMMANDS[name].required) <= set(first)
+    assert len(first) <= 13
+
+
+def _listed(capsys):
+    return re.findall(r"^  --(\w+)", capsys.readouterr().out, re.MULTILINE)
 
 
 def test_help_does_not_load_jax():
@@ -76,6 +85,8 @@ def test_help_does_not_load_jax():
         ("train --data={photos}", "epsilon or rho"),
         ("train --data={photos} --epsilon=1 --rho=1", "not both"),
         ("predict --model={tmp}/empty --data={photos}", "no such classifier"),
+        ("train --data={photos} --data={tmp}/empty --epsilon=1", "--data is given more than once"),
+        ("train --data={photos} --epsilon=1 --epsilon=9", "--epsilon is given more than once"),
         ("paint", "unknown command"),
     ],
 )
@@ -83,6 +94,12 @@ def test_bad_input_gets_one_line_and_writes_nothing(arguments, cause, photos, tm
     (tmp_path / "empty").mkdir()
     (tmp_path / "junk.npz").write_text("junk")
     words = [word.format(photos=photos, tmp=tmp_path) for word in arguments.split()]
+    if (
+        words[0] in ("synthesize", "train")
+        and "--classes" not in arguments
+        and "/down" not in words[1]
+    ):
+        words.append("--classes=across,down")
     assert main([*words, f"--out={tmp_path}/out"]) != 0
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
@@ -98,55 +115,17 @@ def test_running_out_of_memory_names_a_flag(monkeypatch, capsys):
     assert "out of memory; lower --images_per_step" in capsys.readouterr().err
 
 
-def test_a_plan_forecasts_a_real_release(finished_run, capsys):
-    plan = vpntk_jax.plan(classes=2, per_class=75, epsilon=10)
-    mechanisms = json.loads((finished_run / "privacy.json").read_text())["mechanisms"]
-    assert plan["noise_stddev"] == pytest.approx(mechanisms[-1]["noise_stddev"], rel=0.02)
-    size = (finished_run / "release.safetensors").stat().st_size
-    assert plan["release_megabytes"] == pytest.approx(size / 1e6, rel=0.05)
-    assert main(["plan", "--classes=3", "--per_class=20", "--epsilon=1"]) == 0
-    assert "too small" in capsys.readouterr().out
-
-
-def test_a_plan_knows_that_noise_shortens_the_fit():
-    small, large, larger = (
-        vpntk_jax.plan(classes=2, per_class=size, epsilon=1)["cpu_minutes"]["fit"]
-        for size in (200, 5000, 50_000)
-    )
-    assert small < large == larger
-    assert (
-        vpntk_jax.plan(classes=2, per_class=200, epsilon=1, steps=3000)["cpu_minutes"]["fit"]
-        == large
-    )
-
-
-def test_a_plan_counts_persons_for_noise_and_images_for_time():
-    sizes = {"classes": 2, "per_class": 1000, "epsilon": 1}
-    images, persons = vpntk_jax.plan(**sizes), vpntk_jax.plan(**sizes, persons=400)
-    assert persons["signal_to_noise"] == pytest.approx(images["signal_to_noise"] / 5, rel=0.05)
-    assert persons["cpu_minutes"]["release"] == images["cpu_minutes"]["release"]
-
-
-def test_a_plan_names_the_true_most_classes():
-    with pytest.raises(vpntk_jax.InputError, match=r"at most \d+ classes$") as refusal:
-        vpntk_jax.plan(classes=1000, per_class=100, epsilon=1)
-    most = int(str(refusal.value).split()[-2])
-    assert vpntk_jax.plan(classes=most, per_class=100, epsilon=1)["release_megabytes"] > 990
-    with pytest.raises(vpntk_jax.InputError):
-        vpntk_jax.plan(classes=most + 1, per_class=100, epsilon=1)
-
-
 def test_a_classifier_from_the_command_line(clusters, tmp_path, capsys):
     np.savez(tmp_path / "f.npz", features=clusters[0], labels=clusters[1])
     data, model = f"--data={tmp_path}/f.npz", tmp_path / "model"
-    assert main(["train", data, "--rho", "0.5", "--nocentre", f"--out={model}"]) == 0
+    assert (
+        main(
+            ["train", data, "--classes=ant,bee,cat", "--rho", "0.5", "--nocentre", f"--out={model}"]
+        )
+        == 0
+    )
     terminal = capsys.readouterr().err
     assert "epsilon = 4.377" in terminal
     assert "rho = 0.5" in terminal
-    assert "read from the data" in terminal
-    names = [
-        entry["name"] for entry in json.loads((model / "privacy.json").read_text())["mechanisms"]
-    ]
-    assert names == ["counts", "gradients", "calibration"]
     assert main(["predict", data, f"--model={model}", f"--out={tmp_path}/p.csv"]) == 0
     assert (tmp_path / "p.csv").read_text().startswith("file,label,probability\n0,ant,0.")

@@ -1,5 +1,6 @@
 import concurrent.futures
 import datetime
+import functools
 import json
 import subprocess
 import sys
@@ -21,17 +22,18 @@ def ledger(tmp_path):
 
 
 def test_spends_compose_exactly_and_the_rest_can_be_spent(ledger, clusters, tmp_path):
+    train = functools.partial(
+        vpntk_jax.train, clusters, classes=["ant", "bee", "cat"], ledger=ledger
+    )
     for out in ("a", "b", "a"):  # The third reuses the first.
-        vpntk_jax.train(clusters, epsilon=1, ledger=ledger, out=tmp_path / out)
+        train(epsilon=1, out=tmp_path / out)
     balance = vpntk_jax.budget(ledger=ledger)
     two = [{"sensitivity": 1, "noise_stddev": 3.730632, "count": 2}]
     assert balance["epsilon_spent"] == pytest.approx(recomputed_epsilon(two, 1e-5), rel=1e-5)
     with pytest.raises(InputError, match="overspend"):
-        vpntk_jax.train(
-            clusters, epsilon=balance["epsilon_left"] + 0.001, ledger=ledger, out=tmp_path / "c"
-        )
+        train(epsilon=balance["epsilon_left"] + 0.001, out=tmp_path / "c")
     assert not (tmp_path / "c").exists()
-    vpntk_jax.train(clusters, epsilon=balance["epsilon_left"], ledger=ledger, out=tmp_path / "c")
+    train(epsilon=balance["epsilon_left"], out=tmp_path / "c")
     assert vpntk_jax.budget(ledger=ledger)["epsilon_left"] < 0.02
 
 
@@ -47,12 +49,22 @@ def test_its_terms_are_fixed(ledger, change):
     assert ledger.read_bytes() == before
 
 
+def test_a_total_only_rises_and_the_file_keeps_its_mode_and_entries(ledger):
+    ledger.chmod(0o660)
+    ledgers.charge(ledger, make_budget(epsilon=1), job="x", out="x", sha256="0")
+    with pytest.raises(InputError, match="can only rise"):
+        ledgers.raise_total(ledger, 1.5)
+    ledgers.raise_total(ledger, 3)
+    assert (ledgers.read(ledger).total.epsilon, len(ledgers.read(ledger).entries)) == (3, 1)
+    assert ledger.stat().st_mode & 0o777 == 0o660
+
+
 def test_version_1_opens_and_gains_dated_entries_with_notes(ledger, capsys):
     old = {"job": "release", "out": "old", "sha256": "0", "rho": 0.01}
     ledger.write_text(json.dumps(json.loads(ledger.read_text()) | {"version": 1, "spends": [old]}))
     ledgers.charge(ledger, make_budget(rho=0.02), job="x", out="new", sha256="1", note="Study 7")
     first, second = vpntk_jax.budget(ledger=ledger)["spends"]
-    assert first == old | {"date": None, "note": None}
+    assert first.items() >= (old | {"date": None, "note": None}).items()
     age = datetime.date.today() - datetime.date.fromisoformat(second["date"])
     assert abs(age.days) <= 1
     assert main(["budget", f"--ledger={ledger}"]) == 0

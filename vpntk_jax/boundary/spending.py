@@ -21,10 +21,15 @@ def opened(budget: Budget, occasion: Callable[[], Occasion]) -> Iterator[Account
         yield Account(budget, None, occasion)
 
 
-def reserve_holdout(account: Account, data: PrivateData, holdout: PrivateData) -> None:
-    """Pays for one later look. Call it first, once `data` knows the shapes to keep."""
+def require_scorable(data: PrivateData, holdout: PrivateData) -> None:
+    """The checks that decode nothing."""
     if isinstance(data.source, ImageSource) and not isinstance(holdout.source, ImageSource):
         raise InputError("the data holds images, so the holdout must too")
+    Holdout(holdout)
+
+
+def reserve_holdout(account: Account, data: PrivateData, holdout: PrivateData) -> None:
+    """Pays for one later look. Call it first, once `data` knows the shapes to keep."""
     Holdout(holdout).reserve(account)
     refuse_shared_holdout(data.checked(), holdout)
 

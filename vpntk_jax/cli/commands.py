@@ -9,7 +9,7 @@ _TOPICS = (reading, synthesis, evaluation, classifier, backbones, privacy, dossi
 
 COMMANDS: dict[str, Command] = {n: c for topic in _TOPICS for n, c in topic.COMMANDS.items()}
 _FLAGS: dict[str, Flag] = {
-    "out": (TEXT, "The folder to write; a .json file for evaluate, a .csv file for predict."),
+    "out": (TEXT, "The folder to write; for evaluate a .json file, and for predict a .csv file."),
     "run": (TEXT, "A run's folder, or the file in it that the command reads."),
     "seed": (WHOLE, "Seeds everything but the privacy noise (default 0)."),
     **{name: flag for topic in _TOPICS for name, flag in topic.FLAGS.items()},

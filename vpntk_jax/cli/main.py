@@ -14,6 +14,7 @@ from absl import flags
 import vpntk_jax
 from vpntk_jax.cli.base import Command
 from vpntk_jax.cli.commands import COMMANDS, define
+from vpntk_jax.cli.help import overview, usage
 from vpntk_jax.cli.privacy import HOST_FLAGS
 from vpntk_jax.errors import InputError
 from vpntk_jax.runtime import cpu
@@ -26,14 +27,14 @@ _HUNGRY_FLAGS = ("images_per_step", "input_size", "size", "quality", "count", "p
 def main(argv: Sequence[str] | None = None) -> int:
     name, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in _HELP or name == "help":
-        print(_overview())
+        print(overview())
         return 0
     if name not in COMMANDS:
         return _fail(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}", 2)
     command = COMMANDS[name]
     values = define(command)
     if _HELP.intersection(arguments):
-        print(_usage(name, command, values))
+        print(usage(name, command, values, "--helpfull" in arguments))
         return 0
     try:
         given = _parsed(command, values, arguments)
@@ -90,25 +91,15 @@ def _parsed(command: Command, values: flags.FlagValues, arguments: list[str]) ->
     _, *extra = values(["vpntk", *arguments])
     if extra:
         raise flags.Error(f"unexpected argument {extra[0]!r}")
+    for name in values:
+        if values[name].present > 1:  # absl would keep the last, and drop the others in silence.
+            way = "; put the folders into one, or combine a run for each" * (name == "data")
+            raise flags.Error(f"--{name} is given more than once{way}")
     given = {name: values[name].value for name in values if values[name].present}
     missing = [f"--{name}" for name in command.required if given.get(name) in (None, "")]
     if missing:
         raise flags.Error(f"missing {', '.join(missing)}")
     return given
-
-
-def _overview() -> str:
-    lines = [f"  {name:<12}{command.summary}" for name, command in COMMANDS.items()]
-    return "\n".join(["usage: vpntk COMMAND [--help] --flag=value ...", "", *lines])
-
-
-def _usage(name: str, command: Command, values: flags.FlagValues) -> str:
-    required = " ".join(f"--{flag}=..." for flag in command.required)
-    lines = [
-        flags.text_wrap(values[flag].help, 100, " " * 21, f"  --{flag:<17}")
-        for flag in command.required + command.optional
-    ]
-    return "\n".join([f"usage: vpntk {name} {required}", "", command.summary, "", *lines])
 
 
 def _log_to_terminal() -> None:

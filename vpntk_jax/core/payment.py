@@ -71,6 +71,8 @@ class Payment(Accountant):
         self._due, self._expected_bytes = self._budget_for(data, usual_neighbours), expected_bytes
         draft = storage.draft_of(path)
         runs.claim_run(path.parent, self._payer.ledger)
+        if holdout is not None:
+            spending.require_scorable(data.examples, holdout.examples)
         if not (path.exists() or draft.exists()):
             self._payer.require_affordable(self._due)
         with devices.together(), runs.locked(path.parent):

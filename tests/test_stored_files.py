@@ -24,7 +24,7 @@ from vpntk_jax.models.generators.loading import load_generator
 from vpntk_jax.privacy.clipping import bounded, total
 from vpntk_jax.synthesis.parameters import parameters_in
 from vpntk_jax.synthesis.prompts.model import render
-from vpntk_jax.synthesis.refiner.synthesiser import Layouts, Refined
+from vpntk_jax.synthesis.refiner.synthesiser import Refined, Refiner
 
 
 @pytest.fixture(scope="module", params=["version1.zip", "version2.zip", "version3.zip"])
@@ -70,8 +70,8 @@ def test_prompts_draw_the_same_images(stored, resnet, tmp_path):
 def refined(folder):
     fitted = load_fitted(folder / "prompts.safetensors")
     refiner = Refined.load(fitted.arrays)
-    painter = Layouts(refiner.structure, fitted.size, fitted.channels)
-    return jax.jit(painter.paint)(refiner.weights, jax.random.key(0), np.arange(2))[0]
+    layouts = Refiner(refiner.structures, fitted.groups, fitted.size, fitted.channels)
+    return jax.jit(layouts.paint)(refiner.weights, jax.random.key(0), np.arange(2))[0]
 
 
 @pytest.mark.parametrize("stored", ["version3.zip"], indirect=True)
@@ -79,7 +79,7 @@ def test_a_structure_and_its_refiner_draw_the_same_images(stored):
     folder, expected = stored
     chex.assert_trees_all_close(refined(folder), expected["refined"], atol=1e-3)
     release = read_release(storage.load(folder / "release.safetensors", "release"))
-    copy = Refined.load(load_fitted(folder / "prompts.safetensors").arrays).structure
+    copy = Refined.load(load_fitted(folder / "prompts.safetensors").arrays).structures.parts[0]
     chex.assert_trees_all_equal(jax.device_get(release.layout.structure), jax.device_get(copy))
     assert release.preparation.framing == "pad"
     assert vpntk_jax.budget(ledger=folder / "ledger.json")["spends"][0]["note"] == "for a partner"

@@ -5,7 +5,6 @@ import shutil
 
 import chex
 import huggingface_hub
-import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -13,14 +12,15 @@ from PIL import Image
 import vpntk_jax
 from vpntk_jax import InputError
 from vpntk_jax.classifier.labeller import scorer_of
+from vpntk_jax.core.synthesis import FitConfig, task_for
 from vpntk_jax.data.formats.pictures import square_pixels
 from vpntk_jax.data.sources.opening import open_images
-from vpntk_jax.files import runs
+from vpntk_jax.files import gallery, runs
 from vpntk_jax.files.prompts import load_fitted, save_fitted
-from vpntk_jax.files.release import read_release
+from vpntk_jax.files.release import Release
+from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.privacy.accountant import Account
-from vpntk_jax.synthesis import fitting, gallery, resuming
-from vpntk_jax.synthesis.sampling import Sample
+from vpntk_jax.synthesis import algorithm
 
 
 def contents(folder):
@@ -44,20 +44,12 @@ def run(finished_run, tmp_path):
     ],
 )
 def test_noise_shortens_a_fit_unless_its_length_is_given(
-    finished_run, tmp_path, monkeypatch, in_smallest_classes, given, steps
+    finished_run, in_smallest_classes, given, steps
 ):
-    def with_counts(stored):
-        release = read_release(stored)
-        counts = np.array(in_smallest_classes) * release.privacy.smallest_useful_class
-        return dataclasses.replace(release, counts=counts)
-
-    def stop(task):
-        raise InputError(f"{task.prompting.steps} steps")
-
-    monkeypatch.setattr("vpntk_jax.commands.fit.read_release", with_counts)
-    monkeypatch.setattr("vpntk_jax.synthesis.prompts.images.Prompted.fit", stop)
-    with pytest.raises(InputError, match=f"^{steps} steps"):
-        vpntk_jax.fit(finished_run, out=tmp_path, steps=given)
+    release = Release.load(finished_run)
+    counts = np.array(in_smallest_classes) * release.privacy.smallest_useful_class
+    release = dataclasses.replace(release, counts=counts)
+    assert task_for(release, None, None, FitConfig(steps=given)).settings.steps == steps
 
 
 def test_a_run_leaves_its_files_and_no_trace_of_the_data(finished_run, photos):
@@ -85,16 +77,16 @@ def test_the_fit_lowers_the_loss(finished_run):
 
 
 def test_a_killed_fit_resumes_to_the_same_prompts_and_samples(finished_run, tmp_path, monkeypatch):
-    taken, step = [], fitting.step
+    taken, step = [], algorithm._stretch
 
-    def dying_step(problem, state, *settings):
+    def dying_step(kernel, key, state, *rest):
         taken.append(int(state.step))
         if len(taken) == 6:
             raise KeyboardInterrupt
-        return step(problem, state, *settings)
+        return step(kernel, key, state, *rest)
 
-    monkeypatch.setattr(resuming, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr(fitting, "step", dying_step)
+    monkeypatch.setattr("vpntk_jax.commands.fit._SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(algorithm, "_stretch", dying_step)
     with pytest.raises(KeyboardInterrupt):
         vpntk_jax.fit(finished_run, out=tmp_path, steps=12)
     vpntk_jax.sample(vpntk_jax.fit(finished_run, out=tmp_path, steps=12), out=tmp_path, count=21)
@@ -105,16 +97,15 @@ def test_a_killed_fit_resumes_to_the_same_prompts_and_samples(finished_run, tmp_
 
 
 def test_a_fit_is_traced_once(finished_run, tmp_path, monkeypatch):
-    """With a `jit` of its own, which no earlier fit can have warmed, and a loss that is cheap."""
-    traces, update = [], fitting.step.__wrapped__
+    """With a seed of its own, for which no earlier fit has compiled, and a cheap loss."""
+    traces = []
 
-    def loss(trained, problem, recent, *_):
+    def loss(_, trained, memory, *__):
         traces.append(1)
-        return trained.latent["shift"].sum(), recent
+        return trained.latent["shift"].sum(), memory
 
-    monkeypatch.setattr(fitting, "loss", loss)
-    monkeypatch.setattr(fitting, "step", jax.jit(lambda *given: update(*given), static_argnums=2))
-    vpntk_jax.fit(finished_run, out=tmp_path, steps=5, site="latent", mapping="random")
+    monkeypatch.setattr("vpntk_jax.synthesis.matching.Matching.loss", loss)
+    vpntk_jax.fit(finished_run, out=tmp_path, steps=5, site="latent", mapping="random", seed=77)
     assert len(traces) == 1
 
 
@@ -213,19 +204,21 @@ def test_no_picture_in_the_grid_covers_a_long_class_name(tmp_path):
 
 
 def test_a_users_own_label_table_is_not_replaced(run):
-    (run / "labels.csv").write_text("file,label\nmine.png,cat\n")
+    (run / "labels.csv").write_text("file,label,p_value\nmine.png,cat,0.03\n")
     with pytest.raises(InputError, match=r"labels\.csv"):
         vpntk_jax.sample(run, out=run, count=4)
 
 
-def test_soft_labels_are_the_labellers_probabilities_of_the_saved_images(finished_run, stripes):
+def test_soft_labels_agree_with_the_labels_and_follow_the_labeller(finished_run, stripes):
     with (finished_run / "labels.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert all(row["file"].split("/")[1] == row["label"] for row in rows)
     score = scorer_of(load_fitted(finished_run / "prompts.safetensors").labeller, None)
     pixels = np.stack([Image.open(finished_run / row["file"]) for row in rows])
     written = np.array([[row["p_across"], row["p_down"]] for row in rows], float)
-    chex.assert_trees_all_close(written, np.exp(score(pixels)), atol=1e-4)
+    assert [("across", "down")[c] for c in written.argmax(axis=1)] == [r["label"] for r in rows]
+    assert written.sum(axis=0) == pytest.approx([11, 10], rel=0.02)
+    assert np.corrcoef(np.diff(np.log(written + 1e-5)).T, np.diff(score(pixels)).T)[0, 1] > 0.7
     real = np.stack([square_pixels(Image.fromarray(image), 32, 3) for image in stripes[0][45:105]])
     assert np.mean(score(real).argmax(axis=1) == (np.arange(60) >= 30)) > 0.9
 
@@ -239,10 +232,12 @@ def test_noised_proportions_follow_the_counts_and_lose_no_class(run):
     assert [len(list((images / name).iterdir())) for name in fitted.classes] == [1, 11]
 
 
-def test_prompts_alone_are_enough_to_sample_offline(run, monkeypatch, caplog):
+def test_sampling_stops_without_its_labeller_and_loses_nothing(run, monkeypatch):
+    before = contents(run)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
-    assert len(list(vpntk_jax.sample(run, out=run, count=4).glob("*/*.png"))) == 4
-    assert "keep the class that drew them" in caplog.text
+    with pytest.raises(InputError, match="--weights"):
+        vpntk_jax.sample(run, out=run, count=4)
+    assert contents(run) == before
 
 
 def test_a_full_disk_leaves_the_earlier_samples_whole(run, monkeypatch):

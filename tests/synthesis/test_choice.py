@@ -2,25 +2,26 @@ import pytest
 
 from vpntk_jax import InputError
 from vpntk_jax.embedding.settings import embedding_settings
-from vpntk_jax.structure.model import Layout
 from vpntk_jax.synthesis.choice import choose
+from vpntk_jax.synthesis.settings import FitConfig
 
-STRONG, WEAK, NONE = Layout(0.5, "structure"), Layout(0.1, "structure"), Layout(0.01, None)
+# The survey's finding, and whether there is a structure.
+STRONG, WEAK, NONE = (0.5, True), (0.1, True), (0.01, False)
 
 
 def chosen(layout, generator=None, method="default", size=32, **tuning):
-    return choose(embedding_settings("fast", method, size, 3, 0), layout, generator, tuning)
+    embedding = embedding_settings("fast", method, size, 3, 0)
+    return choose(embedding, *layout or (None, False), generator, FitConfig(**tuning))
 
 
 @pytest.mark.parametrize(
     ("layout", "flags", "kind", "generator"),
     [
         (STRONG, {}, "structure", None),
-        (WEAK, {"size": 64}, "both", "instance64"),
+        (WEAK, {"size": 64}, "prompts", "instance64"),
         (NONE, {}, "prompts", "plain32"),
         (None, {"size": 128}, "prompts", "instance64"),
         (STRONG, {"generator": "instance64"}, "prompts", "instance64"),
-        (STRONG, {"generator": "both"}, "both", "plain32"),
         (STRONG, {"generator": "pool:x"}, "pool", "pool:x"),
         (STRONG, {"site": "pixel"}, "prompts", "plain32"),
         (STRONG, {"mapping": "random"}, "prompts", "plain32"),
@@ -40,7 +41,8 @@ def test_the_reason_gives_the_noised_figure():
     ("layout", "flags", "cause"),
     [
         (NONE, {"generator": "structure"}, "explain 1%"),
-        (None, {"generator": "both"}, "holds no structure"),
+        (None, {"generator": "structure"}, "holds no structure"),
+        (STRONG, {"generator": "both"}, "no longer"),
         (None, {"generator": "structure", "method": "dp_merf"}, "dp_merf release has no structure"),
         (STRONG, {"generator": "structure", "site": "pixel"}, "no site"),
         (STRONG, {"generator": "pool:x", "site": "latent"}, "no site"),

@@ -121,6 +121,12 @@ def test_a_pool_is_sorted_weighted_and_declared_public(finished_run, write_folde
     images = vpntk_jax.sample(fitted, out=fitted.parent, count=10)
     assert len({picture.tobytes() for picture in open_images(images).pictures()}) == 10
     assert "public images" in (fitted.parent / "report.html").read_text("utf-8")
-    min(pool.rglob("*.png")).unlink()
+    for file in fitted.parent.rglob("*.*"):
+        assert tmp_path.name.encode() not in file.read_bytes()
+    pool = pool.rename(tmp_path / "moved")
+    with pytest.raises(InputError, match=r"\(pool:pool\) is not to be found"):
+        vpntk_jax.sample(fitted, out=fitted.parent)
+    vpntk_jax.sample(fitted, out=fitted.parent, count=2, generator=f"pool:{pool}")
+    Image.new("RGB", (16, 16)).save(min(pool.rglob("*.png")))
     with pytest.raises(InputError, match="another generator"):
         vpntk_jax.sample(fitted, out=fitted.parent)

@@ -1,5 +1,3 @@
-import re
-
 import chex
 import jax
 import jax.numpy as jnp
@@ -7,7 +5,7 @@ import numpy as np
 import optax
 import pytest
 
-from vpntk_jax.synthesis.optimiser import scale_in_own_axes
+from vpntk_jax.synthesis.optimiser import scale_by_soap
 
 
 def test_it_solves_a_stiff_problem_that_lies_across_adams_axes():
@@ -26,25 +24,14 @@ def test_it_solves_a_stiff_problem_that_lies_across_adams_axes():
         (end, _), _ = jax.lax.scan(step, (start, scaling.init(start)), jnp.linspace(0.1, 0, 300))
         return np.mean((end["mix"] - wanted) ** 2)
 
-    assert error_left_by(scale_in_own_axes()) < error_left_by(optax.scale_by_adam(0, 0.99)) / 4
+    assert error_left_by(scale_by_soap()) < error_left_by(optax.scale_by_adam(0, 0.99)) / 4
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (3, 3, 4, 2), (400, 3), (301, 302)])
 def test_a_prompt_of_any_shape_goes_downhill_or_stays_without_a_gradient(shape):
     gradients = {"used": jax.random.normal(jax.random.key(0), shape), "idle": jnp.zeros(shape)}
-    scaling = scale_in_own_axes()
+    scaling = scale_by_soap()
     updates, _ = jax.jit(scaling.update)(gradients, scaling.init(gradients))
     chex.assert_trees_all_equal_shapes(updates, gradients)
     assert jnp.vdot(updates["used"], gradients["used"]) > 0
     assert not updates["idle"].any()
-
-
-def test_no_decomposition_is_batched_since_two_such_calls_deadlock_two_cores():
-    gradients = [jnp.ones((8, 12))] * 3
-    scaling = scale_in_own_axes()
-    traced = jax.jit(scaling.update).trace(gradients, scaling.init(gradients))
-    program = traced.lower(lowering_platforms=("cpu",)).as_text()
-    assert set(re.findall(r"custom_call @lapack_.* : \(tensor<(\w+)xf32>", program)) == {
-        "8x8",
-        "12x12",
-    }

@@ -1,6 +1,7 @@
 """The commands that make synthetic images."""
 
 from vpntk_jax.cli.base import NUMBER, TEXT, WHOLE, Command, Flag, Result
+from vpntk_jax.cli.dossier import DOSSIER
 from vpntk_jax.cli.privacy import HOLDOUT, HOST_FLAGS, PRIVACY
 from vpntk_jax.cli.reading import READING
 
@@ -11,11 +12,11 @@ FLAGS: dict[str, Flag] = {
     ),
     "channels": (WHOLE, "3 for colour (default), 1 for grey."),
     "count": (WHOLE, "Images to sample in all (default: set by the quality and the size)."),
-    "eta": (NUMBER, "The per-class prompts' step size (default 0.02; the paper's is 0.01)."),
+    "eta": (NUMBER, "The per-class prompts' learning rate (default 0.02; the paper's is 0.01)."),
     "generator": (
         TEXT,
         "structure (released layouts and a refiner), plain32 or instance64 (a prompted generator), "
-        "both, pool:FOLDER of public images, icgan:FOLDER, or the FOLDER of a generator that you "
+        "pool:FOLDER of public images, icgan:FOLDER, or the FOLDER of a generator that you "
         "pretrained. By default the release decides.",
     ),
     "images_per_step": (
@@ -34,7 +35,7 @@ FLAGS: dict[str, Flag] = {
     "persons": (WHOLE, "Persons in all, roughly, for a guarantee by person."),
     "proportions": (TEXT, "balanced (default), or noised to follow the noised class sizes."),
     "quality": (TEXT, "fast (default; minutes on a CPU), standard or best (for a GPU)."),
-    "release": (TEXT, "The folder that `release` wrote, or its release.safetensors."),
+    "release": (TEXT, "The folder that `release` wrote, or several sites' folders: a/,b/,c/."),
     "site": (
         TEXT,
         "The prompts to train: layers (default), latent, pixel, or feature (the paper's), which "
@@ -104,7 +105,7 @@ COMMANDS: dict[str, Command] = {
     "fit": Command(
         "Fit a synthesiser to a release. Reads no sensitive data.",
         ("release", "out"),
-        (*_FITTING, "ntk", *_EVERY_STAGE, *HOST_FLAGS),
+        (*_FITTING, "disjoint", *DOSSIER, "ntk", *_EVERY_STAGE, *HOST_FLAGS),
     ),
     "sample": Command(
         "Draw images from a fit. Reads no sensitive data.",

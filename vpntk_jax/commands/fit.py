@@ -2,38 +2,55 @@
 
 import dataclasses
 import logging
+import os
 import pathlib
-from typing import Any, Unpack
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypedDict, Unpack
 
-from vpntk_jax.disk import storage
+import jax
+import numpy as np
+
+from vpntk_jax.commands.fit_report import report_on
+from vpntk_jax.core.sampling import explanation
+from vpntk_jax.core.synthesis import (
+    Algorithm,
+    FitConfig,
+    GeneratorSpec,
+    algorithm_for,
+    fitted_of,
+    task_for,
+)
 from vpntk_jax.disk.storage import PathLike
-from vpntk_jax.files import runs
+from vpntk_jax.files import checkpoint, runs
+from vpntk_jax.files.compiled import cached_programs
 from vpntk_jax.files.prompts import Fitted, load_fitted, save_fitted
-from vpntk_jax.files.release import read_release
-from vpntk_jax.models.generators import loading
-from vpntk_jax.models.generators.loading import GeneratorSpec
-from vpntk_jax.presets.quality import QUALITIES, steps_before_noise
+from vpntk_jax.files.release import Release
+from vpntk_jax.privacy.dossier import Dossier, dossier_from
 from vpntk_jax.reports import cautions
 from vpntk_jax.runtime import devices
-from vpntk_jax.synthesis.caching import cached_programs
-from vpntk_jax.synthesis.choice import (
-    SYNTHESISERS,
-    WITH_STRUCTURE,
-    choose,
-    open_generator,
-    require_suited,
-)
-from vpntk_jax.synthesis.protocol import Losses, Task
-from vpntk_jax.synthesis.reporting import explanation, report_on
-from vpntk_jax.synthesis.resuming import CHECKPOINT_FILES
-from vpntk_jax.synthesis.settings import Tuning, fit_settings
+from vpntk_jax.runtime.progress import progress
+
+_SECONDS_BETWEEN_CHECKPOINTS = 10.0
 
 _log = logging.getLogger(__name__)
 
 
+class Tuning(TypedDict, total=False):
+    """The finer choices of a fit, as `FitConfig` describes them."""
+
+    images_per_step: int | None
+    site: str | None
+    mapping: str | None
+    loss: str | None
+    kappa: float | None
+    eta: float | None
+    alpha: float | None
+
+
 @cached_programs()
 def fit(
-    release: PathLike,
+    release: PathLike | Sequence[PathLike],
     *,
     out: PathLike,
     generator: GeneratorSpec | None = None,
@@ -41,6 +58,13 @@ def fit(
     seed: int = 0,
     weights: PathLike | None = None,
     ntk: str | None = None,
+    disjoint: bool = False,
+    dossier: Dossier | PathLike | None = None,
+    title: str | None = None,
+    purpose: str | None = None,
+    operator: str | None = None,
+    recipient: str | None = None,
+    note: str | None = None,
     **tuning: Unpack[Tuning],
 ) -> pathlib.Path:
     """Fits a synthesiser to a release, writes it to the folder `out`, and returns its path.
@@ -48,87 +72,80 @@ def fit(
     Reads no sensitive data and spends no budget. A killed fit resumes from its checkpoint.
 
     Args:
-      release: a release's file or folder.
+      release: a release's file or folder; or several, as a list or joined by commas.
       out: a folder, which may be the release's own.
       generator: "structure" for the release's layouts and a refiner; "plain32" or "instance64" for
-        a prompted generator; "both"; "pool:FOLDER" of public images; "icgan:FOLDER"; the folder of
-        a pretrained generator; or a `Generator`. By default the release decides.
+        a prompted generator; "pool:FOLDER" of public images; "icgan:FOLDER"; the folder of a
+        pretrained generator; or a `Generator`. By default the release decides.
       steps: the length of the fit; by default that of the release's quality, or less if its
         classes are small for its noise, which a longer fit would learn.
       seed: draws the latents, the label mapping and the refiner's first weights.
       weights: a folder with the backbone's model.safetensors, in place of the hub.
       ntk: "fast", or "autodiff" for `vmap(grad)`.
+      disjoint: states that no person is in two of the releases. Otherwise their budgets add up.
+      dossier: a `Dossier` or its TOML file. `title`, `purpose`, `operator`, `recipient` and `note`
+        override its fields, and those of a single release.
       **tuning: `images_per_step`; and `site`, `mapping`, `loss`, `kappa`, `eta` and `alpha`, which
         docs/paper.md describes.
     """
-    stored = storage.load(runs.find(release, runs.RELEASE_FILE), "release")
-    released = read_release(stored)
-    embedding, preset = released.settings, QUALITIES[released.settings.quality]
-    allowed = steps_before_noise(released.counts, released.privacy.smallest_useful_class)
-    prompting, refining = (
-        fit_settings(embedding, effort, steps, seed, ntk, tuning, allowed)
-        for effort in (preset.prompting, preset.refining(embedding.size))
+    config = FitConfig(steps=steps, seed=seed, ntk=ntk, **tuning)
+    about = dossier_from(
+        dossier, title=title, purpose=purpose, operator=operator, recipient=recipient, note=note
     )
-    kind, spec, reason = choice = choose(embedding, released.layout, generator, tuning)
-    require_suited(choice, released.multi_label)
-    source, digest = open_generator(spec, embedding.size, embedding.channels, len(released.counts))
-    identity: dict[str, Any] = dataclasses.asdict(refining if kind in WITH_STRUCTURE else prompting)
-    identity |= {"release": stored.checksum, "generator": digest}
-    if kind == "both":
-        identity["prompting"] = dataclasses.asdict(prompting)
+    runs.claim_run(out)
+    released = [Release.load(path, backbone=weights) for path in _listed(release)]
+    task = task_for(released, generator, None, config)
+    claim = task.releases.claim(disjoint).with_dossier(about)
     with runs.locked(out) as folder:
-        runs.require_same_release(folder, stored.checksum, released.privacy)
+        runs.require_same_release(folder, task.releases.checksum, claim, keeps_samples=True)
         path = folder / runs.PROMPTS_FILE
-        if path.exists() and load_fitted(path).fit == identity:
-            _log.info("Reusing %s, which has these settings", path)
-            return path
+        is_done = path.exists() and load_fitted(path).fit == task.identity
         devices.wait_for_every_host()  # Or a slow host could find the leader's new prompts above.
-        _log.info("%s", explanation(kind, reason))
-        task = Task(
-            release=released,
-            source=source,
-            prompting=prompting,
-            refining=refining,
-            weights=weights,
-            folder=folder,
-            identity=identity,
-        )
-        synthesiser, losses = SYNTHESISERS[kind].fit(task)
-        if devices.is_leader():
-            name = None if spec is None else loading.name_of(spec)
-            _finish(
-                task,
-                losses,
-                synthesiser=kind,
-                arrays=synthesiser.store(),
-                reason=reason,
-                generator=name,
-            )
+        if is_done:
+            _log.info("Reusing %s, which has these settings", path)
+        else:
+            _log.info("%s", explanation(task.kind, task.reason))
+        fitted = load_fitted(path) if is_done else _fitted(algorithm_for(task), folder)
+        if devices.is_leader() and (not is_done or about != Dossier()):
+            _publish(folder, dataclasses.replace(fitted, privacy=claim))
         devices.wait_for_every_host()
     return path
 
 
-def _finish(task: Task, losses: Losses, **made: Any) -> None:
-    released = task.release
-    fitted = Fitted(
-        **made,
-        classes=released.classes,
-        multi_label=released.multi_label,
-        preparation=released.preparation,
-        size=released.settings.size,
-        channels=released.settings.channels,
-        quality=released.settings.quality,
-        privacy=released.privacy,
-        fit=task.identity,
-        losses=losses,
-        counts=released.counts,
-        backbone=released.backbone,
-        labeller=released.labeller,
-    )
-    runs.write_privacy(task.folder, released.privacy)
-    save_fitted(task.folder / runs.PROMPTS_FILE, fitted)
-    for name in CHECKPOINT_FILES.values():
-        (task.folder / name).unlink(missing_ok=True)
-    report_on(task.folder, fitted)
-    for caution in cautions.about_fit(losses, released.privacy, released.counts):
+def _listed(release: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
+    if isinstance(release, str) and not os.path.exists(release):
+        return [path.strip() for path in release.split(",") if path.strip()]
+    return [release] if isinstance(release, str | os.PathLike) else release
+
+
+def _publish(folder: pathlib.Path, fitted: Fitted) -> None:
+    runs.write_privacy(folder, fitted.privacy)
+    save_fitted(folder / runs.PROMPTS_FILE, fitted)
+    checkpoint.remove_checkpoints(folder)
+    report_on(folder, fitted)
+    for caution in cautions.about_fit(fitted.losses, fitted.privacy, fitted.counts):
         _log.warning(caution)
+
+
+def _fitted(algorithm: Algorithm, folder: pathlib.Path) -> Fitted:
+    """Runs the fit from the folder's checkpoint, and saves new ones on the way."""
+    identity, key = algorithm.task.identity, jax.random.key(algorithm.task.settings.seed)
+    _log.info("Compiling the fit; its first step takes some seconds")
+    state, earlier = checkpoint.resumed(folder, identity, algorithm.init(key))
+    losses = [earlier]
+
+    def steps() -> Iterator[int]:
+        nonlocal state
+        due = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
+        for state, part in algorithm.stretches(key, state):  # noqa: B020
+            losses.append(part)
+            if (now := time.monotonic()) >= due and devices.is_leader():
+                losses[:] = [np.concatenate(losses)]
+                checkpoint.save_checkpoint(folder, identity, state, losses[0])
+                # One that takes over a second is saved less often.
+                due = now + _SECONDS_BETWEEN_CHECKPOINTS * max(1, time.monotonic() - now)
+            yield from range(len(part))
+
+    for _ in progress(steps(), "Fitting", algorithm.steps, len(earlier)):
+        pass
+    return fitted_of(algorithm, state, np.concatenate(losses))

@@ -17,7 +17,7 @@ from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
 from vpntk_jax.privacy.report import SMALLEST_CLASS
 from vpntk_jax.structure import shares, survey
 from vpntk_jax.synthesis.sampling import CANDIDATES
-from vpntk_jax.synthesis.settings import fit_settings
+from vpntk_jax.synthesis.settings import FitConfig
 from vpntk_jax.synthesis.timing import timed
 
 # The norm of a class's mean embedding: 0.27 on CIFAR-10 and 0.43 on Fashion-MNIST.
@@ -78,7 +78,7 @@ def plan(
         embedding_settings(quality, "default", size, channels, 0),
         quality_named(quality),
     )
-    fit_settings(settings, preset.prompting, steps, 0, None, {})
+    FitConfig(steps=steps)
     viewer = blank_backbone("resnet18", preset.backbone_input(size))
     values = checked_values(settings, viewer, classes)
     units = per_class if persons is None else persons / classes

@@ -33,6 +33,7 @@ class Fitted:
     fit: Mapping[str, Any]  # Its settings, the release's checksum and the generator's digest.
     losses: Float[np.ndarray, "step"]
     counts: Float[np.ndarray, "group"] | None  # The groups are those of the release.
+    strengths: Float[np.ndarray, "group"] | None  # Their sizes over the smallest useful one.
     backbone: BackboneIdentity | None
     labeller: Labeller | None
 
@@ -42,6 +43,7 @@ class Fitted:
 
 
 _PLAIN = ("synthesiser", "reason", "generator", "multi_label", "size", "channels", "quality", "fit")
+_ARRAYS = ("losses", "counts", "strengths")
 _BEFORE_VERSION_3 = {"size": 32, "backbone": None, "reason": None, "multi_label": False}
 
 
@@ -53,14 +55,15 @@ def save_fitted(path: storage.PathLike, fitted: Fitted) -> None:
         "privacy": fitted.privacy.to_json(),
         "backbone": fitted.backbone and dataclasses.asdict(fitted.backbone),
     }
-    arrays |= {**fitted.arrays, "losses": fitted.losses, "counts": fitted.counts}
+    arrays |= {name: vars(fitted)[name] for name in _ARRAYS if vars(fitted)[name] is not None}
+    arrays |= fitted.arrays
     storage.save(path, "prompts", header, arrays)
 
 
 def load_fitted(path: storage.PathLike) -> Fitted:
     stored = storage.load(path, "prompts")
     header: dict[str, Any] = _BEFORE_VERSION_3 | {"synthesiser": _implied(stored)} | stored.header
-    others = ("losses", "counts", "labeller/")
+    others = (*_ARRAYS, "labeller")
     return Fitted(
         **{name: header[name] for name in _PLAIN},
         arrays={
@@ -71,6 +74,7 @@ def load_fitted(path: storage.PathLike) -> Fitted:
         privacy=PrivacyReport.from_json(header["privacy"]),
         losses=stored.arrays["losses"],
         counts=stored.arrays.get("counts"),
+        strengths=stored.arrays.get("strengths"),
         backbone=header["backbone"] and BackboneIdentity(**header["backbone"]),
         labeller=read_labeller(stored),
     )

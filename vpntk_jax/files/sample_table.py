@@ -7,19 +7,28 @@ joins the findings with |, and a column of 0 or 1 for each class follows.
 import csv
 import itertools
 import pathlib
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from vpntk_jax.disk import tables
-from vpntk_jax.errors import InputError
 
 LABELS_FILE = "labels.csv"
 IMAGES_FOLDER = "images"
 SHARED_FOLDER, METADATA_FILE = "all", "metadata.csv"  # In that folder, for samples with findings.
 
 _START = ("file", "label")
+_FILE = re.compile(rf"{IMAGES_FOLDER}/[^/]+/synthetic_\d+\.png")
+
+
+class Sample(NamedTuple):
+    label: int
+    pixels: np.ndarray  # Bytes, size × size × channel; from feature prompts, the features.
+    probabilities: Float[np.ndarray, "class"]
+    findings: Bool[np.ndarray, "class"] | None = None  # In place of `label`, if there are several.
 
 
 class SampleTable(NamedTuple):
@@ -43,32 +52,41 @@ def row(
     return [file, names, *rounded, *label.astype(int).tolist()]
 
 
-def is_sample_table(path: pathlib.Path) -> bool:
-    start = f"{','.join(_START)},".encode()
-    with path.open("rb") as file:
-        return file.read(len(start) + 3).startswith((start + b"p_", start + b'"p_'))
-
-
 def read_sample_table(folder: pathlib.Path) -> SampleTable | None:
-    """None where `folder` has no table of ours."""
+    """None unless `folder` has a table whose whole header and every row are as we write them."""
     path = folder / LABELS_FILE
-    if not (path.is_file() and is_sample_table(path)):
+    if not path.is_file():
         return None
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+    with path.open(encoding="utf-8", newline="") as file:
         rows = (list(map(tables.original_text, cells)) for cells in csv.reader(file) if cells)
-        headings = next(rows)
-        classes = headings[len(_START) + (len(headings) - len(_START)) // 2 :]
-        if headings == header(classes, multi_label=True):
-            return SampleTable(tuple(classes), True, dict(_findings(rows, classes, path)))
-        classes = [heading.removeprefix("p_") for heading in headings[len(_START) :]]
-        return SampleTable(tuple(classes), False, {cells[0]: tuple(cells[1:2]) for cells in rows})
+        try:
+            classes, multi_label = _columns(next(rows, []))
+            labels = dict(_labels(cells, classes, multi_label) for cells in rows)
+        except (ValueError, csv.Error):
+            return None
+    return SampleTable(classes, multi_label, labels) if labels else None
 
 
-def _findings(
-    rows: Iterator[list[str]], classes: Sequence[str], path: pathlib.Path
-) -> Iterator[tuple[str, tuple[str, ...]]]:
-    for file, *cells in rows:
-        marks = cells[1 + len(classes) :]
-        if len(marks) != len(classes) or set(marks) - {"0", "1"}:
-            raise InputError(f"{path} is damaged: {file} needs a 0 or a 1 for each finding")
-        yield file, tuple(name for name, mark in zip(classes, marks, strict=True) if mark == "1")
+def _columns(headings: list[str]) -> tuple[tuple[str, ...], bool]:
+    rest = headings[len(_START) :]
+    for names, multi_label in (rest[: len(rest) // 2], True), (rest, False):
+        classes = tuple(name.removeprefix("p_") for name in names)
+        if classes and headings == header(classes, multi_label):
+            return classes, multi_label
+    raise ValueError("another header")
+
+
+def _labels(
+    cells: list[str], classes: Sequence[str], multi_label: bool
+) -> tuple[str, tuple[str, ...]]:
+    file, label, *rest = cells
+    chances, marks = rest[: len(classes)], rest[len(classes) :]
+    if not (
+        _FILE.fullmatch(file)
+        and len(rest) == len(classes) * (1 + multi_label)
+        and all(0 <= float(chance) <= 1 for chance in chances)
+        and (set(marks) <= {"0", "1"} if multi_label else label in classes)
+    ):
+        raise ValueError("another row")
+    found = (name for name, mark in zip(classes, marks, strict=False) if mark == "1")
+    return file, tuple(found) if multi_label else (label,)

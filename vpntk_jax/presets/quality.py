@@ -18,16 +18,17 @@ class Effort:
 
     steps: int  # Unless the noise allows fewer.
     images_per_step: int
-    latent_step_size: float
-    shared_step_size: float
-    unhurried_steps: int  # A fit with fewer needs longer ones.
+    latent_learning_rate: float
+    shared_learning_rate: float
+    tuned_steps: int  # The learning rates suit this many or more; a shorter fit raises them.
     samples: int
     ample_steps: int = 0  # What large classes may take in place of `steps`.
+    least_steps: int = 0  # However small the classes are.
 
     def length(self, allowed_by_noise: int) -> int:
         """Steps past the usual ones pay only where the noise is still far away."""
         ample = min(self.ample_steps, allowed_by_noise // _FAR_FROM_NOISE)
-        return max(min(self.steps, allowed_by_noise), ample)
+        return max(min(self.steps, allowed_by_noise), ample, self.least_steps)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,9 +57,9 @@ class Quality:
         return Effort(
             steps=steps,
             images_per_step=images,
-            latent_step_size=0.02,
-            shared_step_size=0.014,
-            unhurried_steps=800,
+            latent_learning_rate=0.02,
+            shared_learning_rate=0.014,
+            tuned_steps=800,
             samples=samples,
             ample_steps=5 * steps // 2,
         )
@@ -75,9 +76,9 @@ _REFINING = {
 _PROMPTING = Effort(
     steps=3000,
     images_per_step=40,
-    latent_step_size=0.02,
-    shared_step_size=0.005,
-    unhurried_steps=1200,
+    latent_learning_rate=0.02,
+    shared_learning_rate=0.005,
+    tuned_steps=1200,
     samples=20_000,
 )
 _STANDARD = Quality(
@@ -89,7 +90,7 @@ _STANDARD = Quality(
     labeller_input=128,
     classes_per_step=10,
     prompting=dataclasses.replace(
-        _PROMPTING, images_per_step=100, shared_step_size=0.01, samples=50_000
+        _PROMPTING, images_per_step=100, shared_learning_rate=0.01, samples=50_000
     ),
     refining_factor=2,
     scoring_width=64,

@@ -1,28 +1,31 @@
-"""The synthesiser that takes half of its samples from the refiner, and half from a generator."""
+"""Samples the stored runs that hold both a refiner and prompts. No new one is fitted."""
 
 import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
+from vpntk_jax.files.sample_table import Sample
+from vpntk_jax.presets.quality import Effort, Quality
 from vpntk_jax.synthesis.prompts.images import Prompted
-from vpntk_jax.synthesis.protocol import Losses, Order, Task
+from vpntk_jax.synthesis.protocol import Gives, Order
 from vpntk_jax.synthesis.refiner.synthesiser import Refined
-from vpntk_jax.synthesis.sampling import Sample
 
 
 @dataclasses.dataclass(frozen=True)
 class Both:
-    gives: ClassVar[Literal["images", "public images", "features"]] = "images"
+    gives: ClassVar[Gives] = "images"
+    summary: ClassVar[str] = (
+        "Half of the samples are layouts from the released structure, with detail from a refiner, "
+        "and half come from a prompted generator."
+    )
 
     refined: Refined
     prompted: Prompted
 
-    @classmethod
-    def fit(cls, task: Task) -> tuple[Self, Losses]:
-        """The losses are the refiner's."""
-        refined, losses = Refined.fit(task)
-        return cls(refined, Prompted.fit(task)[0]), losses
+    @staticmethod
+    def effort(quality: Quality, size: int) -> Effort:
+        return Refined.effort(quality, size)
 
     def sample(self, order: Order) -> Iterator[Sample]:
         """In turns, so that any stretch of the samples shows both."""
@@ -32,9 +35,6 @@ class Both:
             self.prompted.sample(order._replace(wanted=half)),
         )
         return (sample for turn in turns for sample in turn if sample is not None)
-
-    def store(self) -> dict[str, Any]:
-        return self.refined.store() | self.prompted.store()
 
     @classmethod
     def load(cls, arrays: Mapping[str, Any]) -> Self:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from vpntk_jax.files.release import Release
 from vpntk_jax.privacy.clipping import Factors, bounded, total
@@ -22,6 +22,10 @@ _RARE_FINDING = 8  # Times the smallest useful class.
 class Target(NamedTuple):
     means: Float[Array, "class unit feature"]
     energy: Float[Array, ""]  # The mean square norm that the class means would have without noise.
+    shares: Float[ArrayLike, "#class"] = 1.0  # Its say, where other releases have this view too.
+
+    def share_of(self, classes: Int[ArrayLike, "..."]) -> Float[Array, "..."]:
+        return jnp.broadcast_to(self.shares, len(self.means))[classes]
 
 
 class Batch(NamedTuple):
@@ -36,13 +40,17 @@ class Recent(NamedTuple):
     weights: Float[Array, "class"]  # How many images each mean is worth.
 
 
-def targets_of(release: Release) -> dict[str, Target]:
-    """Class means by view. A class that is too small is topped up with the average of all."""
-    counts = np.maximum(release.counts, 0)
-    least = release.privacy.smallest_useful_class
+def targets_of(release: Release, strengths: np.ndarray | None = None) -> dict[str, Target]:
+    """Class means by view. A class that is too small is topped up with the average of all.
+
+    `strengths` are the classes' sizes over the smallest useful one, if other releases add to them.
+    """
+    counts, useful = np.maximum(release.counts, 0), release.privacy.smallest_useful_class
+    strengths = counts.clip(min=1) / useful if strengths is None else strengths
+    least = 1.0
     if release.multi_label:  # Common findings make a fit long enough to learn rare ones' noise.
-        least = np.clip(counts.mean(), least, _RARE_FINDING * least)
-    sizes = np.maximum(counts, least)
+        least = np.clip(strengths.mean(), 1, _RARE_FINDING)
+    sizes = counts.clip(min=1) * np.maximum(least / strengths, 1)
     top_up = ((sizes - counts) / max(counts.sum(), sizes.min())).astype(np.float32)
     targets = {}
     for view, sums in release.sums.items():
@@ -102,25 +110,26 @@ def embedding_loss(
     the value. That gradient is mostly noise if each image meets just the few others of its batch,
     so it meets the recent ones too.
     """
-    losses, size = [], batch.size
+    losses, shares, size = [], [], batch.size
     for view, sums in batch.sums.items():
         target = targets[view]
         wanted = target.means[classes]
         sums = sums.reshape(wanted.shape)
         within = _inner(sums, sums) - size
-        pairs = met = within.mean() / (size * (size - 1))
+        pairs = met = within / (size * (size - 1))
         if recent is not None:
             weights = recent.weights[classes]
             across = 2 * weights * _inner(sums, recent.means[view][classes])
-            met = jnp.mean((within + across) / (size * (size - 1 + weights)))
+            met = (within + across) / (size * (size - 1 + weights))
         pairs = repulsion * met + jax.lax.stop_gradient(pairs - repulsion * met)
         products = _inner(sums, wanted)
-        mmd = 1 + (pairs - 2 * products.mean() / size) / target.energy
+        mmd = 1 + (pairs - 2 * products / size) / target.energy
         losses.append(LOSSES[kind][0] * mmd)
         if LOSSES[kind][1]:
             # With the target's length less its noise, which would otherwise weaken this term.
-            losses[-1] += 1 - jnp.mean(products / jnp.sqrt(_inner(sums, sums) * target.energy))
-    return jnp.mean(jnp.stack(losses))
+            losses[-1] += 1 - products / jnp.sqrt(_inner(sums, sums) * target.energy)
+        shares.append(target.share_of(classes))
+    return jnp.average(jnp.stack(losses), weights=jnp.stack(shares))
 
 
 def _inner(first: Array, second: Array) -> Float[Array, "class"]:

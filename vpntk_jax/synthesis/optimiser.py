@@ -1,4 +1,4 @@
-"""The fit's optimiser: Adam, run for the shared prompts in their gradients' own axes."""
+"""The fit's optimiser: Adam for what is a class's own, and SOAP for what all share."""
 
 import collections
 from typing import NamedTuple
@@ -9,8 +9,11 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from vpntk_jax.synthesis.parameters import Parameters
+from vpntk_jax.synthesis.settings import FitSettings
 
 _WARM_UP_STEPS = 20
+_LAST_RATE = 0.02  # Of the highest. Above 0, so that steps past the planned ones still learn.
+_MOMENTUM = 0.9
 _SQUARES_DECAY, _COVARIANCE_DECAY = 0.99, 0.97
 _STEPS_BETWEEN_AXES = 10
 _LONGEST_SIDE = 300  # Finding a longer side's axes would cost more than the step.
@@ -29,22 +32,22 @@ class _State(NamedTuple):
     axes: _Stacks
 
 
-def optimiser(
-    steps: int, latent_step_size: float, shared_step_size: float, momentum: float
-) -> optax.GradientTransformation:
+def usual_optimiser(settings: FitSettings) -> optax.GradientTransformation:
+    half = settings.steps // 2
     rise = optax.linear_schedule(1 / _WARM_UP_STEPS, 1, _WARM_UP_STEPS - 1)
-    fall = optax.linear_schedule(1, 0, steps - steps // 2, transition_begin=steps // 2)
+    fall = optax.linear_schedule(1, _LAST_RATE, settings.steps - half, transition_begin=half)
+    momentum = 0.0 if settings.memory else _MOMENTUM  # Two lags together would oscillate.
     latent = optax.chain(
-        optax.scale_by_adam(momentum, _SQUARES_DECAY), optax.scale(latent_step_size)
+        optax.scale_by_adam(momentum, _SQUARES_DECAY), optax.scale(settings.latent_learning_rate)
     )
-    shared = optax.chain(scale_in_own_axes(), optax.scale(shared_step_size))
+    shared = optax.chain(scale_by_soap(), optax.scale(settings.shared_learning_rate))
     return optax.chain(
         optax.partition({"latent": latent, "shared": shared}, Parameters("latent", "shared")),  # type: ignore[arg-type]
         optax.scale_by_learning_rate(lambda count: rise(count) * fall(count)),
     )
 
 
-def scale_in_own_axes() -> optax.GradientTransformation:
+def scale_by_soap() -> optax.GradientTransformation:
     """SOAP (Vyas et al., arXiv 2409.11321) without momentum.
 
     A layer's channels move together, so a few directions hold most of its prompts' gradients and
@@ -78,9 +81,14 @@ def scale_in_own_axes() -> optax.GradientTransformation:
 
 
 def _axes(stack: Float[Array, "matrix side side"]) -> Float[Array, "matrix side side"]:
-    # Never batched: such a call blocks one of the CPU's threads while it waits for the others, so
-    # as many calls at once as there are cores wait for ever.
-    return jax.lax.map(lambda matrix: jnp.linalg.eigh(matrix)[1], stack)
+    def eigenvectors(matrices: Array) -> Array:
+        return jnp.linalg.eigh(matrices)[1]
+
+    # On a CPU a batched call blocks one thread while it waits for the others, so as many calls at
+    # once as there are cores wait for ever.
+    return jax.lax.platform_dependent(
+        stack, cpu=lambda stack: jax.lax.map(eigenvectors, stack), default=eigenvectors
+    )
 
 
 def _as_matrix(array: Array) -> Float[Array, "row column"]:
@@ -88,7 +96,7 @@ def _as_matrix(array: Array) -> Float[Array, "row column"]:
 
 
 def _sides(array: Array) -> list[int]:
-    """Its rows and its columns, with 0 for a side that gets no axes of its own."""
+    """Its rows and its columns, with 0 for a side that is not rotated."""
     return [side * (array.ndim > 1 and side <= _LONGEST_SIDE) for side in _as_matrix(array).shape]
 
 

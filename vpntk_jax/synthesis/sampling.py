@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt8
+from jaxtyping import Array, Int, UInt8
 
 from vpntk_jax.classifier.labeller import Scorer
 from vpntk_jax.data.batches import batch_size_for, in_batches
 from vpntk_jax.data.formats.pictures import to_pixels
+from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.layers import Maps
-from vpntk_jax.synthesis.assignment import assign, per_sample
+from vpntk_jax.synthesis.assignment import assign, labelled
 from vpntk_jax.synthesis.lighting import relit
 
 CANDIDATES = 1.5  # For each sample that is kept.
@@ -20,17 +21,11 @@ PIXELS_A_ROUND = 2**22
 _OWN_CLASS_BONUS = 1.0  # In logits: what it says about an image that a class's prompts drew it.
 
 
-class Sample(NamedTuple):
-    label: int
-    pixels: np.ndarray  # Bytes, size × size × channel; from feature prompts, the features.
-    probabilities: Float[np.ndarray, "class"]
-    findings: Bool[np.ndarray, "class"] | None = None  # In place of `label`, if there are several.
-
-
 class Drawer(NamedTuple):
     draw: Callable[[Array, Int[np.ndarray, "batch"]], Maps]  # From a key and classes.
     size: int
     keep_highlights: bool = False
+    relight: bool = True
 
     def pixels(
         self, labels: np.ndarray, key: Array
@@ -57,14 +52,17 @@ def draw_samples(
     for number in range(rounds):
         kept = (wanted + number) // rounds
         drawn = np.ceil(kept * (CANDIDATES if scorer and not multi_label else 1)).astype(int)
-        labels = np.arange(classes).repeat(drawn)
+        if not len(labels := np.arange(classes).repeat(drawn)):
+            continue
         pixels = drawer.pixels(labels, jax.random.fold_in(jax.random.key(seed), number))
-        chances = own = np.eye(classes, dtype=np.float32)[labels]
-        if scorer:
+        scores = None
+        if scorer and drawer.relight:
             pixels = relit(pixels, np.random.default_rng([seed, number]), drawer.keep_highlights)
+        if scorer:
             scores = scorer(pixels)
-            chances = np.exp(scores)
-            labels = labels if multi_label else assign(scores + _OWN_CLASS_BONUS * own, kept)
-        chances, findings = per_sample(chances, multi_label)
-        for row in np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0)):
-            yield Sample(int(labels[row]), pixels[row], chances[row], findings[row])
+        if scores is not None and not multi_label:
+            scores = scores + _OWN_CLASS_BONUS * np.eye(classes)[labels]
+            labels = assign(scores, kept)
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
+        scores = None if scores is None else scores[rows]
+        yield from labelled(pixels[rows], labels[rows], scores, classes, multi_label)

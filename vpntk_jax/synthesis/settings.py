@@ -1,9 +1,9 @@
-"""The settings of a fit: the flags that were given, and the method's or quality's for the rest."""
+"""The settings of a fit: those that were given, and the method's or quality's for the rest."""
 
 import dataclasses
 import math
-from typing import Any, TypedDict
 
+import jax
 import numpy as np
 
 from vpntk_jax.embedding.ntk import NTK_METHODS
@@ -19,90 +19,106 @@ from vpntk_jax.presets.methods import METHODS, POOLED_VIEW
 from vpntk_jax.presets.quality import QUALITIES, Effort
 from vpntk_jax.synthesis.loss import LOSSES
 
-SITES = ("layers", "latent", "pixel", "feature")
-MAPPINGS = ("learned", "random")
-
+_CHOICES = {
+    "site": ("layers", "latent", "pixel", "feature"),
+    "mapping": ("learned", "random"),
+    "loss": LOSSES,
+    "ntk": NTK_METHODS,
+}
 _MAX_STEPS = 1_000_000
+# A CPU's batches would leave an accelerator mostly idle, so there they grow this much, this far.
+_ACCELERATOR_FACTOR, _ACCELERATOR_IMAGES = 4, 160
 
 
-class Tuning(TypedDict, total=False):
-    """The finer choices of a fit. Each defaults to that of the release's method or quality.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FitConfig:
+    """The choices of a fit. None stands for the default of the release's method or quality.
 
-    images_per_step: fewer need less memory, and make the fit noisier.
-    site: which prompts are trained: "layers", "latent", "pixel" or "feature". Feature prompts
-      change no pixel, so sampling then writes features.
-    mapping: where classes start in the generator: "learned" or "random".
-    loss: "mmd", "cosine" or "mixed".
-    kappa: the scale κ at which prompts are applied.
-    eta: the step size η of the per-class prompts. That of the shared ones follows in proportion.
-    alpha: the weight α of the prompts' square norm.
+    Attributes:
+      steps: the planned length. By default it is shorter where classes are small for the noise,
+        which a long fit would learn.
+      images_per_step: fewer need less memory, and make the fit noisier.
+      site: which prompts are trained: "layers", "latent", "pixel" or "feature". Feature prompts
+        change no pixel, so they give features and no images.
+      mapping: where classes start in the generator: "learned" or "random".
+      loss: "mmd", "cosine" or "mixed".
+      kappa: the scale κ at which prompts are applied.
+      eta: the learning rate η of the per-class prompts, where no optimiser is given. That of the
+        shared ones follows in proportion.
+      alpha: the weight α of the prompts' square norm.
+      ntk: "fast", or "autodiff" for `vmap(grad)`.
+      seed: draws the label mapping, which is fixed before the fit.
     """
 
-    images_per_step: int | None
-    site: str | None
-    mapping: str | None
-    loss: str | None
-    kappa: float | None
-    eta: float | None
-    alpha: float | None
+    steps: int | None = None
+    images_per_step: int | None = None
+    site: str | None = None
+    mapping: str | None = None
+    loss: str | None = None
+    kappa: float | None = None
+    eta: float | None = None
+    alpha: float | None = None
+    ntk: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.steps is not None:
+            require_integer("steps", self.steps, 1, _MAX_STEPS)
+        if self.images_per_step is not None:
+            require_integer("images_per_step", self.images_per_step, 2, 65_536)
+        for name, value in vars(self).items():
+            if value is not None and name in _CHOICES:
+                require_choice(name, value, _CHOICES[name])
+            if value is not None and name in ("kappa", "eta"):
+                require_positive(name, value)
+        if self.alpha is not None and not 0 <= self.alpha < math.inf:
+            raise InputError(f"alpha must be a finite number of 0 or more, not {self.alpha}")
+        require_seed(self.seed)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FitSettings:
+    """A `FitConfig` with nothing left open."""
+
     steps: int
     classes_per_step: int
     images_per_step: int
-    latent_step_size: float
-    shared_step_size: float
-    site: str = "layers"
-    mapping: str = "learned"
-    loss: str = "mmd"
-    kappa: float = 1.0  # A prompt p has the effect κ p.
-    alpha: float = 0.0  # The weight of ‖p‖².
-    memory: float = 0.0  # What an image of the last step is worth, against one of this step.
-    ntk: str = "fast"
-    seed: int = 0
+    latent_learning_rate: float
+    shared_learning_rate: float
+    site: str
+    mapping: str
+    loss: str
+    kappa: float  # A prompt p has the effect κ p.
+    alpha: float  # The weight of ‖p‖².
+    memory: float  # What an image of the last step is worth, against one of this step.
+    ntk: str
+    seed: int
 
 
 def fit_settings(
     embedding: EmbeddingSettings,
     effort: Effort,
-    steps: int | None,
-    seed: int,
-    ntk: str | None,
-    tuning: Tuning,
-    allowed_by_noise: int = _MAX_STEPS,
+    config: FitConfig,
+    allowed: int = _MAX_STEPS,
 ) -> FitSettings:
+    """`allowed` is the number of steps that the noise allows."""
     method = METHODS[embedding.method]
-    if unknown := tuning.keys() - Tuning.__annotations__.keys():
-        raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
-    given: dict[str, Any] = {
-        k: v for k, v in {**tuning, "ntk": ntk, "steps": steps}.items() if v is not None
-    }
-    images = given.pop("images_per_step", effort.images_per_step)
-    require_integer("images_per_step", images, 2, 65_536)
+    given = {k: v for k, v in vars(config).items() if v is not None and hasattr(method, k)}
     chosen = dataclasses.replace(method, **given)
-    steps = effort.length(allowed_by_noise) if chosen.steps is None else chosen.steps
-    require_integer("steps", steps, 1, _MAX_STEPS)
-    require_seed(seed)
-    choices = {"ntk": NTK_METHODS, "site": SITES, "mapping": MAPPINGS, "loss": LOSSES}
-    for name, allowed in choices.items():
-        require_choice(name, getattr(chosen, name), allowed)
     if chosen.site == "feature" and POOLED_VIEW not in method.views:
         raise InputError(f"a {embedding.method} release has no features for site=feature")
-    haste = float(np.clip((effort.unhurried_steps / steps) ** 0.5, 1, 2))
-    eta = haste * effort.latent_step_size if chosen.eta is None else chosen.eta
-    require_positive("eta", eta)
-    require_positive("kappa", chosen.kappa)
-    if not 0 <= chosen.alpha < math.inf:
-        raise InputError(f"alpha must be a finite number of 0 or more, not {chosen.alpha}")
-    most_classes = QUALITIES[embedding.quality].classes_per_step
+    steps = chosen.steps or effort.length(allowed)
+    images = int(config.images_per_step or _usual_images(effort))
+    # A short fit has as far to go as a long one.
+    boost = np.clip((effort.tuned_steps / steps) ** 0.5, 1, 2)
+    eta = float(chosen.eta or boost * effort.latent_learning_rate)
     return FitSettings(
         steps=int(steps),
-        classes_per_step=min(most_classes, int(images) // 2),  # The MMD needs pairs.
-        images_per_step=int(images),
-        latent_step_size=float(eta),
-        shared_step_size=float(eta) * effort.shared_step_size / effort.latent_step_size,
+        # The MMD needs two images of a class.
+        classes_per_step=min(QUALITIES[embedding.quality].classes_per_step, images // 2),
+        images_per_step=images,
+        latent_learning_rate=eta,
+        shared_learning_rate=eta * effort.shared_learning_rate / effort.latent_learning_rate,
         site=chosen.site,
         mapping=chosen.mapping,
         loss=chosen.loss,
@@ -110,5 +126,12 @@ def fit_settings(
         alpha=float(chosen.alpha),
         memory=method.memory,
         ntk=chosen.ntk,
-        seed=int(seed),
+        seed=int(config.seed),
     )
+
+
+def _usual_images(effort: Effort) -> int:
+    images = effort.images_per_step
+    if jax.default_backend() == "cpu":
+        return images
+    return max(images, min(_ACCELERATOR_FACTOR * images, _ACCELERATOR_IMAGES))

@@ -41,17 +41,18 @@ def timed(quality: str, size: int, channels: int) -> Timing:
     labeller = blank_backbone(preset.labeller_backbone or "resnet18", preset.labeller_size(size))
     generator = load_generator(default_generator(size), size)
     latents = np.zeros((batch, generator.latent_size), np.float32)
+    key = jax.random.key(0)
     pairs = [
         _seconds(_features, viewer, images),
         _seconds(_features, labeller, images),
         _seconds(lambda g, z: g(z, zero_prompts(g)), generator, latents),
         _seconds(
             functools.partial(network.refine, size=size),
-            network.first_weights(size, side, channels, 0),
+            jax.jit(network.first_weights, static_argnums=(0, 1, 2))(size, side, channels, key),
             images[:, :side, :side],
             jnp.zeros((batch, side, side, 2)),
             latents[:, : network.LATENT],
-            jax.random.key(0),
+            key,
         ),
     ]
     running, compiling = np.transpose(pairs)

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from vpntk_jax.errors import InputError
 from vpntk_jax.models.backbones.checkpoint import Checkpoint
-from vpntk_jax.models.generators import icgan_files, instance64, plain32
+from vpntk_jax.models.generators import icgan_files, instance64, places, plain32
 from vpntk_jax.models.generators.base import Generator, zero_prompts
 from vpntk_jax.models.generators.resized import Resized
 
@@ -27,20 +27,26 @@ BUILT_IN: dict[str, Callable[[Checkpoint], Generator]] = {
 WEIGHTS_FILE = "generator.safetensors"
 OWN = "a user's own"
 
-_ICGAN, _POOL = "icgan:", "pool:"
-
 
 def default_generator(size: int) -> str:
     return "plain32" if size == 32 else "instance64"
 
 
-def name_of(spec: GeneratorSpec) -> str:
-    return os.fspath(spec) if isinstance(spec, str | os.PathLike) else OWN
+def name_of(spec: GeneratorSpec | np.ndarray) -> str:
+    """The name under which it is published."""
+    if isinstance(spec, np.ndarray):
+        return f"{places.POOL}{OWN}"
+    name = os.fspath(spec) if isinstance(spec, str | os.PathLike) else OWN
+    return name if name in (*BUILT_IN, OWN) else places.published_name(name)
 
 
 def pool_of(spec: GeneratorSpec | None) -> str | None:
     """The source of images, if `spec` names a pool."""
-    return spec.removeprefix(_POOL) if isinstance(spec, str) and spec.startswith(_POOL) else None
+    return (
+        spec.removeprefix(places.POOL)
+        if isinstance(spec, str) and spec.startswith(places.POOL)
+        else None
+    )
 
 
 def load_generator(spec: GeneratorSpec, size: int | None = None) -> Generator:
@@ -64,16 +70,14 @@ def _named(name: str) -> tuple[Generator, str]:
     if name in BUILT_IN:
         file = importlib.resources.files(__package__) / "weights" / f"{name}.safetensors"
         return BUILT_IN[name](Checkpoint(safetensors.numpy.load(file.read_bytes()), name)), name
-    if name.startswith(_ICGAN):
-        generator, files = icgan_files.load_icgan(pathlib.Path(name.removeprefix(_ICGAN)))
+    if name.startswith(places.ICGAN):
+        generator, files = icgan_files.load_icgan(pathlib.Path(name.removeprefix(places.ICGAN)))
         return generator, _digest(file.read_bytes() for file in files)
-    if name == OWN:
-        raise InputError("these prompts are for a user's own generator; pass it as `generator`")
     path = pathlib.Path(name, WEIGHTS_FILE)
     if not path.is_file():
         raise InputError(
-            f"generator must be {', '.join(BUILT_IN)}, {_POOL}FOLDER, {_ICGAN}FOLDER or a folder "
-            f"with {WEIGHTS_FILE}, not {name!r}"
+            f"generator must be {', '.join(BUILT_IN)}, {places.POOL}FOLDER, "
+            f"{places.ICGAN}FOLDER or a folder with {WEIGHTS_FILE}, not {name!r}"
         )
     try:
         checkpoint = Checkpoint(safetensors.numpy.load(content := path.read_bytes()), str(path))

@@ -1,35 +1,30 @@
-"""Reads a pool, deals its images out to the classes, and weights them."""
+"""Assigns a pool's images to the classes, and weights them."""
 
-import hashlib
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import flax.struct
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt8
+import optax
+from jaxtyping import Array, Float, Int
 
-from vpntk_jax.classifier.labeller import Scorer
-from vpntk_jax.data.batches import all_pixels, batch_size_for, in_batches
+from vpntk_jax.data.batches import batch_size_for, in_batches
 from vpntk_jax.data.formats.pictures import to_signed
-from vpntk_jax.data.sources.opening import open_images
-from vpntk_jax.embedding.embedder import Embedder
-from vpntk_jax.errors import InputError
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.privacy.clipping import Factors
-from vpntk_jax.synthesis.assignment import assign, quotas
+from vpntk_jax.synthesis.assignment import assign
+from vpntk_jax.synthesis.embedders import Embedders
 from vpntk_jax.synthesis.loss import Target
+from vpntk_jax.synthesis.protocol import FitInfo, FitState, Task
 from vpntk_jax.synthesis.scoring import similarities, whole_embeddings
 
-_MAX_VALUES = 4_000_000_000
 _SELECTED_SHARE, _MOST_A_CLASS = 0.5, 4000
+_MOST_PAIRS = 2**28  # In all classes' Gram matrices together.
 # Even weights add this much to a loss of about 1. Without it a few images would take them all.
 _EVENNESS = 0.01
-_WEIGHTING_STEPS = 300
-
-
-class Pool(NamedTuple):
-    pixels: UInt8[np.ndarray, "image size size channel"]
-    digest: str  # Of the names, since decoders differ in their last bit.
 
 
 class Selection(NamedTuple):
@@ -37,30 +32,57 @@ class Selection(NamedTuple):
     weights: Float[np.ndarray, "image"]  # They add up to 1 in each class.
 
 
-def read_pool(folder: str, size: int, channels: int, classes: int) -> Pool:
-    source = open_images(folder, skip_unreadable=True)  # It is public, so nothing is at stake.
-    if len(source.names) * size * size * channels > _MAX_VALUES:
-        most = _MAX_VALUES // (size * size * channels)
-        raise InputError(f"the pool passes the limit of {most:,} images of this size")
-    everything = np.zeros(len(source.names), np.int32)
-    pixels, read = all_pixels(source, everything, size=size, channels=channels)
-    if (read >= 0).sum() < classes:
-        raise InputError(f"the pool {folder} has fewer readable images than there are classes")
-    names = "\n".join(np.array(source.names)[read >= 0])
-    return Pool(pixels[read >= 0], hashlib.sha256(names.encode(errors="replace")).hexdigest())
+@flax.struct.dataclass
+class Weighting:
+    """A `Kernel` for kernel mean matching: it finds the weights whose mean embedding is nearest to
+    the class's own. Its parameters are their logarithms, so SGD is the exponentiated gradient."""
+
+    rows: Int[Array, "class image"]  # In the pool.
+    grams: Float[Array, "class image image"]
+    pulls: Float[Array, "class image"]
+    pool_size: int = flax.struct.field(pytree_node=False)
+    optimiser: optax.GradientTransformation | None = flax.struct.field(pytree_node=False)
+
+    def init(self, key: Array) -> FitState:
+        logits = jnp.zeros_like(self.pulls)
+        return FitState(jnp.zeros((), jnp.int32), logits, self._optimiser().init(logits))
+
+    def step(self, key: Array, state: FitState) -> tuple[FitState, FitInfo]:
+        weights = jax.nn.softmax(state.parameters)
+        gradient = jnp.einsum("cij,cj->ci", self.grams, weights) - self.pulls
+        value = 1 + jnp.sum(weights * (gradient - self.pulls), axis=1).mean()
+        gradient = (gradient - jnp.sum(weights * gradient, axis=1, keepdims=True)).clip(-1, 1)
+        updates, moments = self._optimiser().update(
+            gradient, state.optimiser, state.parameters, value=value
+        )
+        return FitState(state.step + 1, state.parameters + updates, moments), FitInfo(value)
+
+    def selection(self, state: FitState) -> Selection:
+        rows = np.asarray(self.rows)
+        labels, weights = np.full(self.pool_size, -1), np.zeros(self.pool_size)
+        labels[rows] = np.arange(len(rows))[:, None]
+        weights[rows] = np.maximum(jax.nn.softmax(np.asarray(state.parameters)), 1e-30)
+        return Selection(labels, weights)
+
+    def _optimiser(self) -> optax.GradientTransformationExtraArgs:
+        return optax.with_extra_args_support(self.optimiser or optax.sgd(1.0))
 
 
-def select(
-    pool: Pool, scorer: Scorer, embedder: Embedder, targets: Mapping[str, Target]
-) -> Selection:
-    scores = scorer(pool.pixels)
+def weighting(task: Task) -> Weighting:
+    """Each class first takes the images that the labeller is surest of."""
+    pixels, releases = task.source.pixels, task.releases
+    scores = releases.scorer(pixels)
     count, classes = scores.shape
-    selected = int(np.clip(_SELECTED_SHARE * count, classes, _MOST_A_CLASS * classes))
-    labels, weights = assign(scores, quotas(selected, np.ones(classes))), np.zeros(count)
-    for label in range(classes):
-        own = {v: Target(t.means[label, None], t.energy) for v, t in targets.items()}
-        weights[labels == label] = _weights(pool.pixels[labels == label], embedder, own)
-    return Selection(labels, weights)
+    most = min(_MOST_A_CLASS, math.isqrt(_MOST_PAIRS // classes))
+    each = int(np.clip(_SELECTED_SHARE * count / classes, 1, most))
+    labels = assign(scores, np.full(classes, each))
+    rows = np.stack([np.flatnonzero(labels == label) for label in range(classes)])
+    grams, pulls = np.empty((classes, each, each), np.float32), np.empty(rows.shape, np.float32)
+    for label, own in enumerate(rows):
+        grams[label], pulls[label] = _terms(
+            pixels[own], releases.embedders, releases.targets, label
+        )
+    return Weighting(*jax.device_put((rows, grams, pulls)), count, task.optimiser)
 
 
 def draw(
@@ -74,31 +96,30 @@ def draw(
         yield from ((label, row) for row in np.resize(rows[order], count))
 
 
-def _weights(pixels: np.ndarray, embedder: Embedder, targets: dict[str, Target]) -> np.ndarray:
-    """Kernel mean matching: the weights whose mean embedding is nearest to the class's own."""
-    views, pulls = in_batches(
-        lambda batch: _embedded(embedder, targets, to_signed(batch)),
+def _terms(
+    pixels: np.ndarray, embedders: Embedders, targets: Mapping[str, Target], label: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The quadratic and the linear term of one class's squared distance, in its weights."""
+    means = {view: target.means[label, None] for view, target in targets.items()}
+    views, products = in_batches(
+        lambda batch: _embedded(embedders, means, to_signed(batch)),
         pixels,
         batch_size_for(2 * pixels.shape[1]),
     )
-    count = len(pixels)
-    gram = _EVENNESS * count * np.eye(count, dtype=np.float32)
+    count, shares = len(pixels), {view: float(targets[view].share_of(label)) for view in views}
+    gram, pulls = _EVENNESS * count * np.eye(count, dtype=np.float32), np.zeros(count)
     for view, (left, right) in views.items():
+        weight = shares[view] / sum(shares.values()) / float(targets[view].energy)
         left, right = (np.asarray(part).reshape(-1, part.shape[-1]) for part in (left, right))
         terms = ((left @ left.T) * (right @ right.T)).reshape(count, -1, count, len(left) // count)
-        gram += terms.sum(axis=(1, 3)) / float(targets[view].energy) / len(views)
-    weights = np.full(count, 1 / count, np.float32)
-    for _ in range(_WEIGHTING_STEPS):  # Exponentiated gradient, which keeps weights positive.
-        gradient = gram @ weights - pulls
-        weights *= np.exp(-(gradient - weights @ gradient).clip(-1, 1))
-        weights /= weights.sum()
-    return np.maximum(weights, 1e-30)
+        gram += weight * terms.sum(axis=(1, 3))
+        pulls += weight * products[view]
+    return gram, pulls
 
 
 @jax.jit
 def _embedded(
-    embedder: Embedder, targets: dict[str, Target], images: Maps
-) -> tuple[dict[str, Factors], Array]:
-    views = whole_embeddings(embedder, images)
-    pulls = [similarities(views[v], targets[v].means)[:, 0] / targets[v].energy for v in views]
-    return views, sum(pulls) / len(views)  # type: ignore[return-value]
+    embedders: Embedders, means: dict[str, Array], images: Maps
+) -> tuple[dict[str, Factors], dict[str, Array]]:
+    views = whole_embeddings(embedders, images)
+    return views, {view: similarities(part, means[view])[:, 0] for view, part in views.items()}

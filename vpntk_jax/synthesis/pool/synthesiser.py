@@ -3,28 +3,40 @@
 import dataclasses
 import logging
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from vpntk_jax.disk import storage
-from vpntk_jax.synthesis.assignment import per_sample
-from vpntk_jax.synthesis.pool.selection import Selection, draw, select
-from vpntk_jax.synthesis.protocol import Losses, Order, Task
-from vpntk_jax.synthesis.sampling import Sample
+from vpntk_jax.files.sample_table import Sample
+from vpntk_jax.presets.quality import Effort, Quality
+from vpntk_jax.synthesis.assignment import labelled
+from vpntk_jax.synthesis.pool.selection import Selection, Weighting, draw, weighting
+from vpntk_jax.synthesis.protocol import FitState, Gives, Order, Task
+
+_STEPS = 300
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Selected:
-    gives: ClassVar[Literal["images", "public images", "features"]] = "public images"
+    gives: ClassVar[Gives] = "public images"
+    summary: ClassVar[str] = "Samples are selected from a pool."
 
     selection: Selection
 
+    @staticmethod
+    def effort(quality: Quality, size: int) -> Effort:
+        return dataclasses.replace(quality.prompting, steps=_STEPS, least_steps=_STEPS)
+
+    @staticmethod
+    def kernel(task: Task) -> Weighting:
+        return weighting(task)
+
     @classmethod
-    def fit(cls, task: Task) -> tuple[Self, Losses]:
-        return cls(select(task.source, task.scorer, task.embedder, task.targets)), np.zeros(0)
+    def of(cls, kernel: Weighting, state: FitState) -> Self:
+        return cls(kernel.selection(state))
 
     def sample(self, order: Order) -> Iterator[Sample]:
         pixels = order.source.pixels
@@ -32,11 +44,9 @@ class Selected:
         distinct, places = np.unique(rows, return_inverse=True)
         if len(distinct) < len(rows):
             _log.warning("The pool gives %d distinct images, so they repeat", len(distinct))
-        chances = np.eye(len(order.wanted))[labels]
-        if order.scorer:
-            chances = np.exp(order.scorer(pixels[distinct]))[places]
-        chances, findings = per_sample(chances, order.fitted.multi_label)
-        return map(Sample, labels.tolist(), (pixels[row] for row in rows), chances, findings)
+        scores = order.scorer(pixels[distinct])[places] if order.scorer else None
+        groups, multi_label = len(order.wanted), order.fitted.multi_label
+        return labelled((pixels[row] for row in rows), labels, scores, groups, multi_label)
 
     def store(self) -> dict[str, Any]:
         return storage.in_section("pool", self.selection._asdict())

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,23 +10,27 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from vpntk_jax.embedding.views import Views, pooled_features
+from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.backbones.base import Backbone
 from vpntk_jax.models.backbones.loading import reload_backbone
 from vpntk_jax.presets.methods import POOLED_VIEW
-from vpntk_jax.synthesis.fitting import Look
+from vpntk_jax.synthesis.matching import Look, Matching, matching
 from vpntk_jax.synthesis.parameters import Parameters
 from vpntk_jax.synthesis.prompts.images import Prompted, drawer_of, first_prompts
-from vpntk_jax.synthesis.protocol import Losses, Order, Task
-from vpntk_jax.synthesis.resuming import run_fit
-from vpntk_jax.synthesis.sampling import PIXELS_A_ROUND, Drawer, Sample
+from vpntk_jax.synthesis.protocol import Gives, Order, Task
+from vpntk_jax.synthesis.sampling import PIXELS_A_ROUND, Drawer
 
 _FEATURES_A_CLASS, _MOST_FEATURES = 400, 20_000
 
 
 class _Drawn(NamedTuple):
-    """A `Painter`. The prompts change no image, so the images' features are computed once."""
+    """A `Trainable`. The prompts change no image, so the images' features are computed once."""
 
     features: Float[Array, "class image feature"]
+    prompts: Parameters  # Those that drew them.
+
+    def start(self, key: Array) -> Parameters:
+        return Parameters({"feature": jnp.zeros_like(self.features[:, 0])}, {})
 
     def views(
         self, trained: Parameters, key: Array, classes: Int[Array, "class"], each: int, look: Look
@@ -39,18 +43,18 @@ class _Drawn(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class FeaturePrompted(Prompted):
-    gives: ClassVar[Literal["images", "public images", "features"]] = "features"
+    gives: ClassVar[Gives] = "features"
+    summary: ClassVar[str] = "Samples are a generator's features, with a prompt for each class."
 
-    @classmethod
-    def fit(cls, task: Task) -> tuple[Self, Losses]:
-        start, classes = first_prompts(task), len(task.release.classes)
+    @staticmethod
+    def kernel(task: Task) -> Matching:
+        releases, start = task.releases, first_prompts(task)
+        classes = len(releases.classes)
         labels = np.arange(classes).repeat(min(_FEATURES_A_CLASS, _MOST_FEATURES // classes))
-        drawer = drawer_of(task.source, start, task.release.settings.channels)
-        features = _features(drawer, task.embedder.backbone, labels, task.prompting.seed)
-        painter = _Drawn(jnp.asarray(features.reshape(classes, -1, features.shape[1])))
-        zeros = Parameters({"feature": jnp.zeros((classes, features.shape[1]))}, {})
-        trained, losses = run_fit(task, "prompts", painter, zeros, task.prompting)
-        return cls(start.updated(trained)), losses
+        drawer = drawer_of(task.source, start, releases.settings.channels)
+        features = _features(drawer, releases.embedders.backbone, labels, task.settings.seed)
+        features = features.reshape(classes, -1, features.shape[1])
+        return matching(task, _Drawn(jnp.asarray(features), start))
 
     def sample(self, order: Order) -> Iterator[Sample]:
         assert order.fitted.backbone is not None  # Every file with feature prompts records it.

@@ -3,40 +3,40 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
-import jax.numpy as jnp
+import jax
 
+from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.generators.base import Generator
+from vpntk_jax.presets.quality import Effort, Quality
+from vpntk_jax.synthesis.matching import Matching, matching
 from vpntk_jax.synthesis.parameters import Parameters, parameters_in
 from vpntk_jax.synthesis.prompts.mapping import starting_prompts
 from vpntk_jax.synthesis.prompts.model import PromptedGenerator, draw_images
-from vpntk_jax.synthesis.protocol import Losses, Order, Task
-from vpntk_jax.synthesis.resuming import is_begun, run_fit
-from vpntk_jax.synthesis.sampling import Drawer, Sample, draw_samples
-
-_NAME = "prompts"
+from vpntk_jax.synthesis.protocol import FitState, Gives, Order, Task
+from vpntk_jax.synthesis.sampling import Drawer, draw_samples
 
 
 @dataclasses.dataclass(frozen=True)
 class Prompted:
-    gives: ClassVar[Literal["images", "public images", "features"]] = "images"
+    gives: ClassVar[Gives] = "images"
+    summary: ClassVar[str] = "Samples come from a prompted generator."
 
     prompts: Parameters
 
+    @staticmethod
+    def effort(quality: Quality, size: int) -> Effort:
+        return quality.prompting
+
+    @staticmethod
+    def kernel(task: Task) -> Matching:
+        channels, site = task.releases.settings.channels, task.settings.site
+        return matching(task, PromptedGenerator(task.source, first_prompts(task), channels, site))
+
     @classmethod
-    def fit(cls, task: Task) -> tuple[Self, Losses]:
-        settings, embedding = task.prompting, task.release.settings
-        # A checkpoint holds all that the mapping gave, unless a pull towards the start needs it.
-        resumed = is_begun(task, _NAME) and settings.site != "pixel" and not settings.alpha
-        start = first_prompts(task, learned=not resumed)
-        trained = Parameters(start.latent, start.shared if settings.site == "layers" else {})
-        if settings.site == "pixel":
-            shape = (len(task.release.counts), embedding.size, embedding.size, embedding.channels)
-            trained = Parameters({"pixel": jnp.zeros(shape)}, {})
-        painter = PromptedGenerator(task.source, start, embedding.channels)
-        trained, losses = run_fit(task, _NAME, painter, trained, settings)
-        return cls(start.updated(trained)), losses
+    def of(cls, kernel: Any, state: FitState) -> Self:
+        return cls(jax.device_get(kernel.model.prompts.updated(state.parameters)))
 
     def sample(self, order: Order) -> Iterator[Sample]:
         drawer = drawer_of(order.source, self.prompts, order.fitted.channels)
@@ -52,10 +52,11 @@ class Prompted:
         return cls(parameters_in(arrays))
 
 
-def first_prompts(task: Task, learned: bool = True) -> Parameters:
-    scorer = task.scorer if learned and task.prompting.mapping == "learned" else None
-    classes, channels = len(task.release.counts), task.release.settings.channels
-    return starting_prompts(task.source, classes, channels, scorer, task.prompting.seed)
+def first_prompts(task: Task) -> Parameters:
+    releases = task.releases
+    scorer = releases.scorer if task.settings.mapping == "learned" else None
+    classes, channels = len(releases.counts), releases.settings.channels
+    return starting_prompts(task.source, classes, channels, scorer, task.settings.seed)
 
 
 def drawer_of(generator: Generator, prompts: Parameters, channels: int) -> Drawer:

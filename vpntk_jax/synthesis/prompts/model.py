@@ -9,7 +9,7 @@ from vpntk_jax.embedding.views import Views
 from vpntk_jax.models.generators.base import Generator, with_channels
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.runtime import devices
-from vpntk_jax.synthesis.fitting import Look
+from vpntk_jax.synthesis.matching import Look
 from vpntk_jax.synthesis.parameters import Parameters
 
 # Stored prompts assume these two.
@@ -22,11 +22,18 @@ _LATENT_PENALTY = 1.0  # Keeps latents where the generator was trained.
 
 @flax.struct.dataclass
 class PromptedGenerator:
-    """A `Painter`. `prompts` are those that the fit leaves alone."""
+    """A `Trainable`. `prompts` are where the fit starts, and those outside its site stay there."""
 
     generator: Generator
     prompts: Parameters
     channels: int = flax.struct.field(pytree_node=False)
+    site: str = flax.struct.field(pytree_node=False)
+
+    def start(self, key: Array) -> Parameters:
+        if self.site == "pixel":
+            classes, size = len(self.prompts.latent["shift"]), self.generator.size
+            return Parameters({"pixel": jnp.zeros((classes, size, size, self.channels))}, {})
+        return self.prompts if self.site == "layers" else Parameters(self.prompts.latent, {})
 
     def views(
         self, trained: Parameters, key: Array, classes: Int[Array, "class"], each: int, look: Look

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from vpntk_jax.models.layers import Maps, average_pool, convolve, double_bilinear, leaky
@@ -26,20 +25,21 @@ _WIDTHS = {
     256: {8: 64, 16: 48, 32: 32, 64: 16, 128: 16, 256: 8},
 }
 _ATLAS_SIDE, _ATLAS_WIDTH = 32, 8
-# So that one step size suits every weight.
+# So that one learning rate suits every weight.
 _BIAS, _NOISE, _STYLE, _ATLAS, _OUTPUT = 0.3, 0.3, 0.5, 0.5, 0.5
 _INSIDE = 0.97  # Keeps black and white off the flat ends of tanh.
 
 
-def first_weights(size: int, side: int, channels: int, seed: int) -> dict[str, np.ndarray]:
+def first_weights(size: int, side: int, channels: int, key: Array) -> dict[str, Array]:
     """`side` and `channels` are the layouts'."""
-    widths, random = _WIDTHS[size], np.random.default_rng(seed)
-    sides, weights = sorted(widths), {}
+    widths = _WIDTHS[size]
+    sides = sorted(widths)
+    weights: dict[str, tuple[float, tuple[int, ...]]] = {}  # Standard deviations and shapes.
     seen = [s for s in sides if s <= side][::-1]
 
     def add(name: str, inputs: int, outputs: int) -> None:
-        weights[f"{name}.kernel"] = random.normal(size=(3, 3, inputs, outputs))
-        weights[f"{name}.bias"] = np.zeros(outputs)
+        weights[f"{name}.kernel"] = 1.0, (3, 3, inputs, outputs)
+        weights[f"{name}.bias"] = 0.0, (outputs,)
 
     add(f"down{side}", channels, widths[side])
     for finer, coarser in itertools.pairwise(seen):
@@ -47,14 +47,18 @@ def first_weights(size: int, side: int, channels: int, seed: int) -> dict[str, n
     for coarser, finer in itertools.pairwise(sides):
         add(f"narrow{finer}", widths[coarser], widths[finer])
         add(f"up{finer}", widths[finer], widths[finer])
-        weights[f"noise{finer}"] = 0.1 * random.normal(size=widths[finer])
-        weights[f"style{finer}"] = 0.1 * random.normal(size=(LATENT, 2 * widths[finer]))
+        weights[f"noise{finer}"] = 0.1, (widths[finer],)
+        weights[f"style{finer}"] = 0.1, (LATENT, 2 * widths[finer])
         if finer <= side:
-            weights[f"atlas{finer}"] = random.normal(size=(_ATLAS_WIDTH, widths[finer]))
-    weights["atlas"] = np.zeros((_ATLAS_SIDE, _ATLAS_SIDE, _ATLAS_WIDTH))
-    weights["start"] = 0.5 * random.normal(size=(LATENT, 16 * widths[sides[0]]))
-    weights["output"] = np.zeros((widths[size], channels))
-    return {name: value.astype(np.float32) for name, value in weights.items()}
+            weights[f"atlas{finer}"] = 1.0, (_ATLAS_WIDTH, widths[finer])
+    weights["atlas"] = 0.0, (_ATLAS_SIDE, _ATLAS_SIDE, _ATLAS_WIDTH)
+    weights["start"] = 0.5, (LATENT, 16 * widths[sides[0]])
+    weights["output"] = 0.0, (widths[size], channels)
+    lengths = [math.prod(shape) for _, shape in weights.values()]
+    # One draw for all, since each would take its own while to compile.
+    draws = jax.lax.optimization_barrier(jax.random.normal(key, (sum(lengths),), jnp.float32))
+    pairs = zip(weights.items(), jax.lax.split(draws, lengths), strict=True)
+    return {name: scale * draw.reshape(shape) for (name, (scale, shape)), draw in pairs}
 
 
 def refine(

@@ -3,25 +3,25 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import flax.struct
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
 from vpntk_jax.disk import storage
 from vpntk_jax.embedding.views import Views
+from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.layers import Maps, average_pool
+from vpntk_jax.presets.quality import Effort, Quality
 from vpntk_jax.runtime import devices
-from vpntk_jax.structure.model import Structure, draw_layouts
-from vpntk_jax.synthesis.fitting import Look
+from vpntk_jax.synthesis.matching import Look, Matching, matching
 from vpntk_jax.synthesis.parameters import Parameters, parameters_in
-from vpntk_jax.synthesis.protocol import Losses, Order, Task
+from vpntk_jax.synthesis.protocol import FitState, Gives, Order, Task
 from vpntk_jax.synthesis.refiner import network
-from vpntk_jax.synthesis.resuming import run_fit
-from vpntk_jax.synthesis.sampling import Drawer, Sample, draw_samples
+from vpntk_jax.synthesis.refiner.layouts import Structures, structures_in, structures_of
+from vpntk_jax.synthesis.sampling import Drawer, draw_samples
 
 # A penalty on changes to the layout. Without it, colours drift and contrast runs away.
 _ANCHOR, _ANCHOR_SIDE = 1.0, 16
@@ -29,19 +29,25 @@ _CLASS_SHIFT = 1.0
 
 
 @flax.struct.dataclass
-class Layouts:
-    """A `Painter`."""
+class Refiner:
+    """A `Trainable`."""
 
-    structure: Structure
+    structures: Structures
+    groups: int = flax.struct.field(pytree_node=False)
     size: int = flax.struct.field(pytree_node=False)
     channels: int = flax.struct.field(pytree_node=False)
+
+    def start(self, key: Array) -> Parameters:
+        side, channels = self.structures.shape
+        shifts = {"shift": jnp.zeros((self.groups, network.LATENT), jnp.float32)}
+        return Parameters(shifts, network.first_weights(self.size, side, channels, key))
 
     def paint(
         self, trained: Parameters, key: Array, labels: Int[Array, "batch"]
     ) -> tuple[Maps, Float[Array, ""]]:
         """Images, and how far they strayed from their layouts."""
         layout_key, latent_key, noise_key = jax.random.split(key, 3)
-        layouts, places = draw_layouts(self.structure, layout_key, labels)
+        layouts, places = self.structures.draw(layout_key, labels)
         latents = jax.random.normal(latent_key, (len(labels), network.LATENT))
         latents += _CLASS_SHIFT * trained.latent["shift"][labels]
         images = network.refine(trained.shared, layouts, places, latents, noise_key, self.size)
@@ -58,45 +64,43 @@ class Layouts:
 
 @dataclasses.dataclass(frozen=True)
 class Refined:
-    gives: ClassVar[Literal["images", "public images", "features"]] = "images"
+    gives: ClassVar[Gives] = "images"
+    summary: ClassVar[str] = (
+        "Samples are layouts from the released structure, with detail from a refiner."
+    )
 
-    structure: Structure
+    structures: Structures
     weights: Parameters
 
+    @staticmethod
+    def effort(quality: Quality, size: int) -> Effort:
+        return quality.refining(size)
+
+    @staticmethod
+    def kernel(task: Task) -> Matching:
+        embedding, groups = task.releases.settings, len(task.releases.counts)
+        structures = structures_of(task.releases)
+        return matching(task, Refiner(structures, groups, embedding.size, embedding.channels))
+
     @classmethod
-    def fit(cls, task: Task) -> tuple[Self, Losses]:
-        embedding, layout = task.release.settings, task.release.layout
-        assert layout is not None and layout.structure is not None
-        structure = jax.device_put(layout.structure)
-        painter = Layouts(structure, embedding.size, embedding.channels)
-        start = first_parameters(painter, len(task.release.counts), task.refining.seed)
-        trained, losses = run_fit(task, "the refiner", painter, start, task.refining)
-        return cls(structure, trained), losses
+    def of(cls, kernel: Any, state: FitState) -> Self:
+        return cls(kernel.model.structures, jax.device_get(state.parameters))
 
     def sample(self, order: Order) -> Iterator[Sample]:
         fitted = order.fitted
-        painter = Layouts(self.structure, fitted.size, fitted.channels)
-        draw = functools.partial(_painted, painter, self.weights)
+        refiner = Refiner(self.structures, fitted.groups, fitted.size, fitted.channels)
+        draw = functools.partial(_painted, refiner, self.weights)
         drawer = Drawer(draw, fitted.size, keep_highlights=True)
         return draw_samples(drawer, order.scorer, order.wanted, order.seed, fitted.multi_label)
 
     def store(self) -> dict[str, Any]:
-        refiner = storage.in_section("refiner", self.weights.stored())
-        return refiner | storage.in_section("structure", self.structure._asdict())
+        return storage.in_section("refiner", self.weights.stored()) | self.structures.stored()
 
     @classmethod
     def load(cls, arrays: Mapping[str, Any]) -> Self:
-        structure = jax.device_put(Structure(**storage.section(arrays, "structure")))
-        return cls(structure, parameters_in(storage.section(arrays, "refiner")))
-
-
-def first_parameters(painter: Layouts, classes: int, seed: int) -> Parameters:
-    _, side, _, channels = painter.structure.templates.shape
-    shifts = {"shift": np.zeros((classes, network.LATENT), np.float32)}
-    weights = network.first_weights(painter.size, side, channels, seed)
-    return Parameters(*jax.device_put((shifts, weights)))
+        return cls(structures_in(arrays), parameters_in(storage.section(arrays, "refiner")))
 
 
 @jax.jit
-def _painted(painter: Layouts, weights: Parameters, key: Array, labels: Array) -> Maps:
-    return painter.paint(weights, key, labels)[0]
+def _painted(refiner: Refiner, weights: Parameters, key: Array, labels: Array) -> Maps:
+    return refiner.paint(weights, key, labels)[0]

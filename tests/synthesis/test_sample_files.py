@@ -6,8 +6,8 @@ from PIL import Image
 
 from vpntk_jax.errors import InputError
 from vpntk_jax.evaluation.synthetic import open_synthetic
-from vpntk_jax.synthesis import gallery
-from vpntk_jax.synthesis.sampling import Sample
+from vpntk_jax.files import gallery
+from vpntk_jax.files.sample_table import Sample, read_sample_table
 
 PIXELS = np.zeros((8, 8, 1), np.uint8)
 
@@ -38,15 +38,28 @@ def test_findings_are_written_as_text_and_read_back(tmp_path):
         ["all/synthetic_000000.png", "1", "0", "1"],
     ]
     assert open_synthetic(tmp_path / "images")[0].labels == [("=x", "image"), (), ("a|b",)]
-    gallery.require_replaceable(tmp_path, as_features=False)
     (tmp_path / "labels.csv").unlink()
     with pytest.raises(InputError, match="keep it beside"):
         open_synthetic(tmp_path / "images")
 
 
-@pytest.mark.parametrize("name", ["grid.png", "labels.csv", "images/metadata.csv"])
-def test_a_users_own_file_is_not_replaced(tmp_path, name):
-    (tmp_path / "images").mkdir()
-    (tmp_path / name).write_text("mine")
-    with pytest.raises(InputError, match="would replace"):
-        gallery.require_replaceable(tmp_path, as_features=False)
+ROW = "images/a/synthetic_000000.png,a,1.0"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,label,p_value\nmine.png,value,0.03",
+        "file,label,p_value",
+        f"file,label,p_a,reviewer\n{ROW},Roe",
+        f"file,label,p_a\n{ROW},Roe",
+        f"file,label,p_a\n{ROW}\nmine.png,a,1.0",
+        "file,label,p_a\nimages/a/synthetic_000000.png,a,unsure",
+        "file,label,p_a\nimages/a/synthetic_000000.png,mine,1.0",
+    ],
+)
+def test_a_table_that_only_begins_like_ours_is_not_ours(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(f"file,label,p_a\n{ROW}")
+    assert read_sample_table(tmp_path).classes == ("a",)
+    (tmp_path / "labels.csv").write_text(text)
+    assert read_sample_table(tmp_path) is None

@@ -5,18 +5,11 @@ from collections.abc import Sequence
 
 from PIL import Image
 
+from vpntk_jax.core.sampling import explanation, generator_name
 from vpntk_jax.files.prompts import Fitted
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
 
-_MADE_BY = {
-    "structure": "Samples are layouts from the released structure, with detail from a refiner.",
-    "both": "Half of the samples are layouts from the released structure, with detail from a "
-    "refiner, and half come from a prompted generator.",
-    "prompts": "Samples come from a prompted generator.",
-    "features": "Samples are a generator's features, with a prompt for each class.",
-    "pool": "Samples are selected from a pool.",
-}
 NOTICES = {
     "pool": "These are public images from a pool, not generated ones. The release only selected, "
     "labelled and weighted them, and the pool's own terms apply.",
@@ -25,17 +18,13 @@ NOTICES = {
 }
 
 
-def explanation(kind: str, reason: str | None) -> str:
-    return f"{_MADE_BY[kind]} {reason or ''}".strip()
-
-
 def report_on(
     folder: pathlib.Path, fitted: Fitted, samples: Sequence[Sequence[Image.Image]] = ()
 ) -> None:
     labeller = fitted.labeller and fitted.labeller.backbone
     write_report(
         folder,
-        "Publishable synthetic data",
+        "Synthetic data",
         privacy=fitted.privacy,
         classes=fitted.classes,
         counts=None if fitted.counts is None else fitted.counts[: len(fitted.classes)],
@@ -44,7 +33,7 @@ def report_on(
         samples=samples,
         provenance=Provenance(
             backbones={"Features": fitted.backbone, "Labeller": labeller},
-            generator=fitted.generator,
+            generator=generator_name(fitted),
             preparation=fitted.preparation,
             size=fitted.size,
             channels=fitted.channels,

@@ -1,0 +1,185 @@
+"""One release, or those of several hospitals, as one thing to fit to."""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from vpntk_jax.classifier.labeller import Labeller, Scorer, scorer_of
+from vpntk_jax.embedding.settings import EmbeddingSettings
+from vpntk_jax.errors import InputError, listed
+from vpntk_jax.files.release import Release
+from vpntk_jax.models.backbones.loading import reload_backbone
+from vpntk_jax.privacy.report import PrivacyReport
+from vpntk_jax.privacy.sites import combined_claim
+from vpntk_jax.synthesis.embedders import Embedders, tagged
+from vpntk_jax.synthesis.loss import Target, targets_of
+from vpntk_jax.synthesis.scoring import nearest_mean_scorer
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Releases:
+    """Its classes are those of any part, and its groups follow from them as a release's do."""
+
+    parts: tuple[Release, ...]
+
+    @property
+    def settings(self) -> EmbeddingSettings:
+        """The parts' differ in nothing but the seed."""
+        return self.parts[0].settings
+
+    @property
+    def multi_label(self) -> bool:
+        return self.parts[0].multi_label
+
+    @property
+    def weights(self) -> Any:
+        return next((part.weights for part in self.parts if part.weights is not None), None)
+
+    @functools.cached_property
+    def checksum(self) -> str:
+        first, *others = checksums = sorted(part.checksum for part in self.parts)
+        return hashlib.sha256(" ".join(checksums).encode()).hexdigest() if others else first
+
+    def claim(self, disjoint: bool) -> PrivacyReport:
+        """`disjoint` is the user's statement that no person is in two parts."""
+        spends = [(part.privacy, part.sums[min(part.sums)]) for part in self.parts]
+        return combined_claim(spends, disjoint=disjoint)
+
+    @functools.cached_property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for part in self.parts for name in part.classes))
+
+    @functools.cached_property
+    def rows(self) -> Int[np.ndarray, "part group"]:
+        """Where each part keeps each group, or −1 if it does not list it."""
+        places = ({name: row for row, name in enumerate(part.classes)} for part in self.parts)
+        return np.array(
+            [
+                [own.get(name, -1) for name in self.classes] + [len(own)] * self.multi_label
+                for own in places
+            ]
+        )
+
+    @property
+    def counts(self) -> Float[np.ndarray, "group"]:
+        return self._counts.sum(axis=0)
+
+    @property
+    def strengths(self) -> Float[np.ndarray, "group"]:
+        """Each group's size over the smallest useful one. Independent noises add in squares."""
+        return np.linalg.norm(self._counts.clip(min=1) * (self.rows >= 0) / self._least, axis=0)
+
+    @functools.cached_property
+    def shares(self) -> Float[np.ndarray, "part group"]:
+        """Each part's say in each group: the inverse of its mean's variance, which is 1/n from
+        sampling and, over the few dozen directions that a fit learns, (5σ/n)² from the noise."""
+        sizes = self._counts.clip(min=1)
+        precisions = (self.rows >= 0) * sizes**2 / (sizes + self._least**2)
+        return precisions / precisions.sum(axis=0)
+
+    @functools.cached_property
+    def explained(self) -> float | None:
+        """The survey's finding, or None where no part paid for one."""
+        says = zip(self.parts, self.shares @ self.counts.clip(min=1), strict=True)
+        found = [(part.layout.explained, say) for part, say in says if part.layout is not None]
+        values, weights = np.reshape(found, (-1, 2)).T
+        return float(np.average(values, weights=weights)) if found else None
+
+    @property
+    def structure_shares(self) -> Float[np.ndarray, "part group"] | None:
+        """As `shares`, among the parts that hold a structure. None if a group is left without."""
+        holds = [bool(part.layout and part.layout.structure) for part in self.parts]
+        shares = self.shares * np.array(holds)[:, None]
+        return shares / shares.sum(axis=0) if shares.any(axis=0).all() else None
+
+    @functools.cached_property
+    def embedders(self) -> Embedders:
+        return Embedders(
+            reload_backbone(self.parts[0].backbone, self.weights),
+            tuple(part.statistics for part in self.parts),
+            tuple(part.networks for part in self.parts),
+        )
+
+    @functools.cached_property
+    def targets(self) -> dict[str, Target]:
+        """By the names that `embedders` gives its embeddings."""
+        found = []
+        for part, rows, shares in zip(self.parts, self.rows, self.shares, strict=True):
+            strengths = np.zeros(len(part.counts))
+            strengths[rows[rows >= 0]] = self.strengths[rows >= 0]
+            found.append(
+                {
+                    view: Target(target.means[rows], target.energy, shares.astype(np.float32))
+                    for view, target in targets_of(part, strengths).items()
+                }
+            )
+        return tagged(found)
+
+    @functools.cached_property
+    def labeller(self) -> Labeller | None:
+        return self.parts[0].labeller if len(self.parts) == 1 else None
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        if self.labeller is None:
+            return nearest_mean_scorer(self.embedders, self.targets)
+        return scorer_of(self.labeller, self.weights)
+
+    @functools.cached_property
+    def _counts(self) -> Float[np.ndarray, "part group"]:
+        pairs = zip(self.parts, self.rows, strict=True)
+        return np.array([np.where(rows >= 0, part.counts[rows], 0) for part, rows in pairs])
+
+    @property
+    def _least(self) -> Float[np.ndarray, "part 1"]:
+        return np.array([[part.privacy.smallest_useful_class] for part in self.parts])
+
+
+def together(release: Release | Sequence[Release]) -> Releases:
+    parts = tuple(release) if isinstance(release, list | tuple) else (release,)
+    if not parts or not all(isinstance(part, Release) for part in parts):
+        raise InputError("release must be a Release, or a list of them; Release.load reads a file")
+    releases = Releases(parts)  # type: ignore[arg-type]
+    _require_alike(releases)
+    releases.claim(disjoint=False)  # Refuses unlike guarantees, and the same release twice.
+    return releases
+
+
+def _require_alike(releases: Releases) -> None:
+    def terms(part: Release) -> dict[str, object]:
+        own = {
+            name: vars(part.settings)[name] for name in ("size", "channels", "quality", "method")
+        }
+        return own | {
+            "backbone": part.backbone,
+            "framing": part.preparation.framing,
+            "window": part.preparation.window,
+            "multi_label": part.multi_label,
+            # "No finding" must mean the same at each.
+            "classes": sorted(part.classes) if part.multi_label else None,
+        }
+
+    first = terms(releases.parts[0])
+    for number, part in enumerate(releases.parts[1:], 2):
+        for name, value in terms(part).items():
+            if value != first[name]:
+                raise InputError(
+                    f"releases 1 and {number} cannot be fitted together: their --{name} is "
+                    f"{first[name]} and {value}. Fit them apart, and join their samples"
+                )
+    spellings = collections.defaultdict(list)
+    for name in releases.classes:
+        spellings[re.sub(r"[\s_-]", "", name.casefold())].append(name)
+    for names in spellings.values():
+        if not any(set(names) <= set(part.classes) for part in releases.parts):
+            raise InputError(
+                f"the releases spell one class in several ways ({listed(names)}); sites must agree "
+                "on --classes"
+            )

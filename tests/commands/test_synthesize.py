@@ -91,9 +91,10 @@ def test_a_killed_fit_resumes_to_the_same_prompts_and_samples(finished_run, tmp_
         vpntk_jax.fit(finished_run, out=tmp_path, steps=12)
     vpntk_jax.sample(vpntk_jax.fit(finished_run, out=tmp_path, steps=12), out=tmp_path, count=21)
     assert taken == [*range(6), *range(5, 12)]
-    expected = contents(finished_run)
-    del expected["release.safetensors"]
-    assert contents(tmp_path) == expected
+    found, expected = contents(tmp_path), contents(finished_run)
+    # The report lists the checksum of the release, which only one of the folders holds.
+    del expected["release.safetensors"], expected["report.html"], found["report.html"]
+    assert found == expected
 
 
 def test_a_fit_is_traced_once(finished_run, tmp_path, monkeypatch):
@@ -114,11 +115,45 @@ def test_held_out_labels_need_their_images(photos, tmp_path):
         vpntk_jax.synthesize(photos, epsilon=1, out=tmp_path, holdout_labels="labels.csv")
 
 
-def test_running_again_spends_nothing(run, photos, monkeypatch):
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ({"steps": 0}, "steps"),
+        ({"count": 0}, "count"),
+        ({"loss": "l2"}, "loss"),
+        ({"generator": "both"}, "no longer"),
+        ({"generator": "nowhere/"}, "nowhere"),
+        ({"generator": "pool:PHOTOS"}, "sensitive"),
+        ({"generator": "structure", "method": "paper"}, "no structure"),
+        ({"site": "feature", "method": "dp_merf"}, "no features"),
+    ],
+)
+def test_what_a_fit_would_refuse_stops_before_the_spend(
+    photos, finished_terms, tmp_path, monkeypatch, wrong, cause
+):
+    monkeypatch.setattr("vpntk_jax.commands.synthesize.release_into", None)
+    if wrong.get("generator") == "pool:PHOTOS":
+        wrong = {"generator": f"pool:{photos}"}
+    with pytest.raises(InputError, match=cause):
+        vpntk_jax.synthesize(photos, out=tmp_path, **finished_terms, **wrong)
+
+
+def test_the_verdict_leads_the_report_the_card_and_the_terminal(run, caplog):
+    fitted = load_fitted(run / "prompts.safetensors")
+    tiny = dataclasses.replace(fitted, sizes_over_noise=np.array([3.0, 900]))
+    save_fitted(run / "prompts.safetensors", tiny)
+    vpntk_jax.sample(run, out=run, count=4)
+    page, headline = (run / "report.html").read_text("utf-8"), "unlikely to teach their classes"
+    assert page.index(headline) < page.index("<h2")
+    assert headline in (run / "README.md").read_text("utf-8")
+    assert headline in caplog.text and "too small for this epsilon: across." in caplog.text
+
+
+def test_running_again_spends_nothing(run, photos, finished_terms, monkeypatch):
     before = contents(run)
     (run / "privacy.json").unlink()  # As after a kill just behind the release.
     monkeypatch.setattr(Account, "gaussian", None)
-    vpntk_jax.synthesize(photos, epsilon=10, out=run, steps=12, count=21)
+    vpntk_jax.synthesize(photos, out=run, steps=12, count=21, **finished_terms)
     assert contents(run) == before
 
 
@@ -132,27 +167,29 @@ def test_running_again_spends_nothing(run, photos, monkeypatch):
         {"seed": 1},
         {"size": 64},
         {"neighbours": "replace_one"},
-        {"classes": ["down", "x"]},
+        {"classes": ["down", "across"]},
     ],
 )
-def test_other_settings_are_an_error_and_lose_nothing(run, photos, change):
+def test_other_settings_are_an_error_and_lose_nothing(run, photos, finished_terms, change):
     before = contents(run)
     with pytest.raises(InputError, match=f"{next(iter(change))} was"):
-        vpntk_jax.synthesize(photos, out=run, **{"epsilon": 10} | change)
+        vpntk_jax.synthesize(photos, out=run, **finished_terms | change)
     assert contents(run) == before
 
 
-def test_a_damaged_or_removed_release_is_not_made_again(run, photos):
+def test_a_damaged_or_removed_release_is_not_made_again(run, photos, finished_terms):
     (run / "release.safetensors").write_bytes(b"damaged")
     with pytest.raises(InputError, match="damaged"):
-        vpntk_jax.release(photos, epsilon=10, out=run)
+        vpntk_jax.release(photos, out=run, **finished_terms)
     (run / "release.safetensors").unlink()
     with pytest.raises(InputError, match="earlier run"):
-        vpntk_jax.release(photos, epsilon=10, out=run)
+        vpntk_jax.release(photos, out=run, **finished_terms)
 
 
-def test_two_spends_never_share_a_folder(run, photos, tmp_path):
-    other = vpntk_jax.release(photos, epsilon=10, out=tmp_path / "other")
+def test_two_spends_never_share_a_folder(run, tmp_path):
+    release = Release.load(run)
+    other = dataclasses.replace(release, counts=release.counts + 1, stored_checksum=None)
+    other = other.save(tmp_path / "other")
     with pytest.raises(InputError, match="another spend"):
         vpntk_jax.fit(other, out=run)
     with pytest.raises(InputError, match="another spend"):
@@ -164,9 +201,9 @@ def test_results_cannot_land_among_the_sensitive_images(photos):
         vpntk_jax.release(photos, epsilon=1, out=photos / "run")
 
 
-def test_two_runs_at_once_cannot_both_spend(photos, resnet, tmp_path):
+def test_two_runs_at_once_cannot_both_spend(photos, resnet, finished_terms, tmp_path):
     with runs.locked(tmp_path), pytest.raises(InputError, match="another run"):
-        vpntk_jax.release(photos, epsilon=1, out=tmp_path)
+        vpntk_jax.release(photos, out=tmp_path, **finished_terms)
 
 
 def test_sampling_replaces_its_own_images_and_no_others(run):

@@ -17,6 +17,8 @@ from vpntk_jax.synthesis.parameters import parameters_in
 from vpntk_jax.synthesis.pool.synthesiser import Selected
 from vpntk_jax.synthesis.prompts.mapping import _images, starting_prompts
 
+SHADES = {"epsilon": 10, "classes": ["dark", "light"], "ledger": "none", "method": "dp_merf"}
+
 
 @pytest.fixture(scope="module")
 def shades():
@@ -28,7 +30,7 @@ def shades():
 
 @pytest.fixture(scope="module")
 def cheap_release(shades, resnet, tmp_path_factory):
-    return vpntk_jax.release(shades, epsilon=10, method="dp_merf", out=tmp_path_factory.mktemp("r"))
+    return vpntk_jax.release(shades, out=tmp_path_factory.mktemp("release"), **SHADES)
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +86,8 @@ def test_a_learned_mapping_starts_each_class_at_its_own_conditions():
 
 
 def test_high_resolution_from_images_that_are_not_square(shades, resnet, tmp_path):
-    options = {"method": "dp_merf", "size": 128, "steps": 2, "images_per_step": 4, "count": 2}
-    images = vpntk_jax.synthesize(shades, epsilon=10, out=tmp_path, **options)
+    options = {"size": 128, "steps": 2, "images_per_step": 4, "count": 2}
+    images = vpntk_jax.synthesize(shades, out=tmp_path, **SHADES, **options)
     assert [Image.open(path).size for path in images.glob("*/*.png")] == [(128, 128)] * 2
     assert load_fitted(tmp_path / "prompts.safetensors").arrays["shared/doubling.0"].any()
 
@@ -93,6 +95,7 @@ def test_high_resolution_from_images_that_are_not_square(shades, resnet, tmp_pat
 def test_the_papers_method_gives_features_that_a_probe_learns_from(stripes, resnet, tmp_path):
     private, held = ((stripes[0][i::2], stripes[1][i::2]) for i in (0, 1))
     options = {"method": "paper", "generator": "plain32", "steps": 30, "images_per_step": 8}
+    options |= {"classes": ["across", "down"], "ledger": "none"}
     features = vpntk_jax.synthesize(
         private, epsilon=300, out=tmp_path, count=128, holdout=held, **options
     )

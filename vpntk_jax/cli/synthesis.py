@@ -31,7 +31,7 @@ FLAGS: dict[str, Flag] = {
     ),
     "method": (TEXT, "default, paper (VP-NTK as published), or the baselines dp_ntk and dp_merf."),
     "ntk": (TEXT, "fast (default), or autodiff for vmap(grad). Both give the same embedding."),
-    "per_class": (WHOLE, "Images in each class, roughly."),
+    "per_class": (WHOLE, "Images in each class, or in the smallest that matters, roughly."),
     "persons": (WHOLE, "Persons in all, roughly, for a guarantee by person."),
     "proportions": (TEXT, "balanced (default), or noised to follow the noised class sizes."),
     "quality": (TEXT, "fast (default; minutes on a CPU), standard or best (for a GPU)."),
@@ -61,6 +61,7 @@ _EVERY_STAGE = ("seed", "weights")
 
 def _forecast(result: Result) -> str:
     return (
+        f"{result['advice']}\n"
         f"Release size: {result['release_megabytes']:,.0f} MB\n"
         "If the images share a layout, as scans and faces do:\n"
         f"{_route(result['with_structure'])}\n"
@@ -76,14 +77,13 @@ def _route(result: Result) -> str:
         f"noise of {result['noise_stddev']:.3g} on each sum\n"
         f"  Smallest useful class: {result['smallest_useful_class']:,} {result['unit']}s\n"
         f"  Time: roughly {sum(minutes.values()):,.0f} minutes on this machine ({stages}), "
-        f"with {result['steps']:,} steps\n"
-        f"  {result['advice']}"
+        f"with {result['steps']:,} steps"
     )
 
 
 COMMANDS: dict[str, Command] = {
     "plan": Command(
-        "Forecast noise, release size and time. Reads no data.",
+        "Forecast the verdict, the noise and the time. Reads no data.",
         ("classes", "per_class", "epsilon"),
         ("delta", "quality", "size", "channels", "neighbours", "steps", "persons"),
         _forecast,

@@ -11,8 +11,8 @@ from typing import TypedDict, Unpack
 import jax
 import numpy as np
 
-from vpntk_jax.commands.fit_report import report_on
-from vpntk_jax.core.sampling import explanation
+from vpntk_jax.commands.fit_report import announce, report_on
+from vpntk_jax.core.sampling import explanation, verdict_on
 from vpntk_jax.core.synthesis import (
     Algorithm,
     FitConfig,
@@ -122,7 +122,8 @@ def _publish(folder: pathlib.Path, fitted: Fitted) -> None:
     runs.write_privacy(folder, fitted.privacy)
     save_fitted(folder / runs.PROMPTS_FILE, fitted)
     checkpoint.remove_checkpoints(folder)
-    report_on(folder, fitted)
+    report_on(folder, fitted, verdict := verdict_on(fitted))
+    announce(verdict)
     for caution in cautions.about_fit(fitted.losses, fitted.privacy, fitted.counts):
         _log.warning(caution)
 

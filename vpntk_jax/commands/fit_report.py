@@ -1,5 +1,6 @@
 """The report of a fitted run."""
 
+import logging
 import pathlib
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from vpntk_jax.core.sampling import explanation, generator_name
 from vpntk_jax.files.prompts import Fitted
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
+from vpntk_jax.reports.verdict import Verdict
 
 NOTICES = {
     "pool": "These are public images from a pool, not generated ones. The release only selected, "
@@ -17,9 +19,19 @@ NOTICES = {
     "images. Evaluation scores them with a linear probe.",
 }
 
+_log = logging.getLogger(__name__)
+
+
+def announce(verdict: Verdict | None) -> None:
+    if verdict is not None:
+        _log.log(logging.INFO if verdict.level == "good" else logging.WARNING, "%s", str(verdict))
+
 
 def report_on(
-    folder: pathlib.Path, fitted: Fitted, samples: Sequence[Sequence[Image.Image]] = ()
+    folder: pathlib.Path,
+    fitted: Fitted,
+    verdict: Verdict | None,
+    samples: Sequence[Sequence[Image.Image]] = (),
 ) -> None:
     labeller = fitted.labeller and fitted.labeller.backbone
     write_report(
@@ -28,6 +40,7 @@ def report_on(
         privacy=fitted.privacy,
         classes=fitted.classes,
         counts=None if fitted.counts is None else fitted.counts[: len(fitted.classes)],
+        verdict=verdict,
         notes=[NOTICES[fitted.synthesiser]] if fitted.synthesiser in NOTICES else [],
         losses=fitted.losses,
         samples=samples,

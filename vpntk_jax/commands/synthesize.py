@@ -1,34 +1,28 @@
 """All three stages in one call."""
 
-import dataclasses
 import functools
 import pathlib
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from vpntk_jax.boundary.overlap import refuse_shared_pool
-from vpntk_jax.commands.fit import fit
+from vpntk_jax.commands.fit import Tuning, fit
+from vpntk_jax.commands.fit_report import report_on
 from vpntk_jax.commands.inputs import holdout_reading
 from vpntk_jax.commands.release import release_into
-from vpntk_jax.commands.sample import check_sampling, sample
-from vpntk_jax.core.dataset import Dataset, open_dataset
+from vpntk_jax.commands.sample import sample_and_judge
+from vpntk_jax.core.dataset import Data, Dataset, Reading, open_dataset
 from vpntk_jax.core.holdout import taught_by
 from vpntk_jax.core.payment import Payment
+from vpntk_jax.core.readiness import check_fit, ready_for_fit
 from vpntk_jax.core.release import ReleaseConfig
-from vpntk_jax.data.base import Reading
-from vpntk_jax.data.sources.opening import Data
+from vpntk_jax.core.sampling import GeneratorSpec, check_sampling
+from vpntk_jax.core.synthesis import FitConfig
 from vpntk_jax.disk.storage import PathLike
-from vpntk_jax.files import runs
+from vpntk_jax.files import gallery, runs
 from vpntk_jax.files.prompts import load_fitted
-from vpntk_jax.models.generators.loading import GeneratorSpec, pool_of
-from vpntk_jax.presets.quality import QUALITIES
 from vpntk_jax.privacy.budget import DEFAULT_DELTA
 from vpntk_jax.privacy.dossier import Dossier, dossier_from
-from vpntk_jax.synthesis import gallery
-from vpntk_jax.synthesis.choice import WITH_STRUCTURE, asked_for, open_generator, require_suited
-from vpntk_jax.synthesis.pool.selection import Pool
-from vpntk_jax.synthesis.reporting import report_on
-from vpntk_jax.synthesis.settings import Tuning, fit_settings
+from vpntk_jax.reports.verdict import Verdict
 
 
 class Options(Reading, Tuning, total=False):
@@ -82,11 +76,9 @@ def synthesize(
     config = ReleaseConfig(
         size=size, channels=channels, quality=quality, method=method, seed=seed, ntk=ntk
     )
-    embedding = config.embedding
-    fit_settings(embedding, QUALITIES[quality].prompting, steps, seed, ntk, tuning)
+    fitting = FitConfig(steps=steps, seed=seed, ntk=ntk, **tuning)
+    check_fit(config, generator, fitting)
     check_sampling(count, proportions, seed)
-    asked = asked_for(embedding, generator, tuning)
-    gallery.require_replaceable(pathlib.Path(out), bool(asked and asked.kind == "features"))
     persons: Any = {"person_column": person_column, "person_pattern": person_pattern}
     held_reading = holdout_reading(reading, holdout, holdout_labels)
     about = dossier_from(
@@ -99,15 +91,7 @@ def synthesize(
     dataset, held = open_dataset(data, classes=classes, **persons, **reading), None
     if holdout is not None:
         held = open_dataset(holdout, held_out_from=dataset, **persons, **held_reading)
-    if asked:
-        require_suited(asked, dataset.multi_label)
-        groups = len(dataset.classes) + dataset.multi_label
-        opened, _ = open_generator(asked.generator, size, channels, groups)
-        if isinstance(opened, Pool):
-            sources = (part.examples.source for part in (dataset, held) if part)
-            refuse_shared_pool(str(pool_of(asked.generator)), opened.pixels, *sources)
-        del opened
-    config = dataclasses.replace(config, structure=asked and asked.kind in WITH_STRUCTURE)
+    config = ready_for_fit(config, generator, fitting, dataset, held)
     released = release_into(out, dataset, payment, config, backbone, weights, held)
     fitted = fit(
         released,
@@ -119,23 +103,16 @@ def synthesize(
         ntk=ntk,
         **tuning,
     )
-    samples = sample(
-        fitted,
-        out=out,
-        count=count,
-        proportions=proportions,
-        seed=seed,
-        generator=generator,
-        weights=weights,
-    )
+    samples, verdict = sample_and_judge(fitted, out, count, proportions, seed, generator, weights)
     if held is not None:
-        _score(payment, samples, dataset, config, weights)
+        _score(payment, samples, verdict, dataset, config, weights)
     return samples
 
 
 def _score(
     payment: Payment,
     samples: pathlib.Path,
+    verdict: Verdict | None,
     data: Dataset,
     config: ReleaseConfig,
     weights: PathLike | None,
@@ -150,4 +127,4 @@ def _score(
                 predictor,
             )
         finally:  # The samples stand, whatever becomes of their scores.
-            report_on(folder, fitted, gallery.first_pictures(folder, fitted.classes))
+            report_on(folder, fitted, verdict, gallery.first_pictures(folder, fitted.classes))

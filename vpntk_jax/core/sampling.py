@@ -1,5 +1,6 @@
 """From what a fit left to its samples."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,15 @@ import numpy as np
 from vpntk_jax.classifier.labeller import scorer_of
 from vpntk_jax.errors import InputError, require_choice, require_integer, require_seed
 from vpntk_jax.files.prompts import Fitted
+from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.generators import loading, places
 from vpntk_jax.models.generators.loading import GeneratorSpec
 from vpntk_jax.presets.quality import quality_named
+from vpntk_jax.reports.verdict import Verdict
 from vpntk_jax.synthesis.assignment import quotas
 from vpntk_jax.synthesis.choice import SAMPLERS, WITHOUT_GENERATOR, open_generator
+from vpntk_jax.synthesis.judging import evidence_of, verdict_on
+from vpntk_jax.synthesis.judging import first_kept as first_kept
 from vpntk_jax.synthesis.protocol import Order, Sampler
 
 _MAX_COUNT = 1_000_000
@@ -41,6 +46,13 @@ def order_for(
     labeller = None if sampler.gives == "features" else fitted.labeller
     scorer = None if labeller is None else scorer_of(labeller, weights)
     return Order(fitted, source, scorer, quotas(count, _shares(fitted, proportions)), seed, weights)
+
+
+def judged(order: Order, kept: Sequence[Sample]) -> Verdict | None:
+    """`kept` are those of `first_kept`."""
+    fitted = order.fitted
+    is_images = SAMPLERS[fitted.synthesiser].gives != "features"
+    return verdict_on(fitted, evidence_of(fitted, order.scorer, kept) if is_images else None)
 
 
 def generator_name(fitted: Fitted) -> str | None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,7 +9,6 @@ import optax
 from jaxtyping import Array, UInt8
 
 from vpntk_jax.core.sampling import check_sampling, order_for, sampler_of
-from vpntk_jax.embedding.settings import EmbeddingSettings
 from vpntk_jax.errors import InputError
 from vpntk_jax.files.prompts import Fitted
 from vpntk_jax.files.release import Release
@@ -19,7 +17,6 @@ from vpntk_jax.models.generators.loading import GeneratorSpec
 from vpntk_jax.presets.quality import QUALITIES, steps_before_noise
 from vpntk_jax.synthesis import choice
 from vpntk_jax.synthesis.algorithm import Algorithm
-from vpntk_jax.synthesis.pool.reading import Pool
 from vpntk_jax.synthesis.protocol import FitState, Task
 from vpntk_jax.synthesis.releases import together
 from vpntk_jax.synthesis.settings import FitConfig, fit_settings
@@ -188,39 +185,7 @@ def fitted_of(algorithm: Algorithm, state: FitState, losses: np.ndarray) -> Fitt
         # A pool's loss cannot come near 0, so the report would misread it.
         losses=losses[:0] if synthesiser.gives == "public images" else losses,
         counts=releases.counts,
-        strengths=releases.strengths,
+        sizes_over_noise=releases.sizes_over_noise,
         backbone=first.backbone,
         labeller=releases.labeller,
     )
-
-
-class Request(NamedTuple):
-    """What the settings of a fit ask of the release that is yet to be made."""
-
-    structure: bool | None  # None where the survey decides.
-    as_features: bool = False
-    pool_folder: str | None = None
-    pool_pixels: np.ndarray | None = None  # As they would be published.
-
-
-def check_synthesis(
-    embedding: EmbeddingSettings,
-    classes: int,
-    multi_label: bool,
-    *,
-    generator: GeneratorSpec | None,
-    config: FitConfig,
-    count: int | None,
-    proportions: str,
-) -> Request:
-    """Before a spend: raises what fitting and sampling would raise for these settings."""
-    check_sampling(count, proportions, config.seed)
-    fit_settings(embedding, QUALITIES[embedding.quality].prompting, config)
-    if (asked := choice.asked_for(embedding, generator, config)) is None:
-        return Request(None)
-    choice.require_suited(asked, multi_label)
-    shape = embedding.size, embedding.channels, classes + multi_label
-    opened, _ = choice.open_generator(asked.source, *shape)
-    pixels = opened.pixels if isinstance(opened, Pool) else None
-    folder = loading.pool_of(generator)
-    return Request(asked.kind == "structure", asked.kind == "features", folder, pixels)

@@ -33,7 +33,7 @@ class Fitted:
     fit: Mapping[str, Any]  # Its settings, the release's checksum and the generator's digest.
     losses: Float[np.ndarray, "step"]
     counts: Float[np.ndarray, "group"] | None  # The groups are those of the release.
-    strengths: Float[np.ndarray, "group"] | None  # Their sizes over the smallest useful one.
+    sizes_over_noise: Float[np.ndarray, "group"] | None  # That of one sum with the whole budget.
     backbone: BackboneIdentity | None
     labeller: Labeller | None
 
@@ -43,7 +43,7 @@ class Fitted:
 
 
 _PLAIN = ("synthesiser", "reason", "generator", "multi_label", "size", "channels", "quality", "fit")
-_ARRAYS = ("losses", "counts", "strengths")
+_ARRAYS = ("losses", "counts", "sizes_over_noise")
 _BEFORE_VERSION_3 = {"size": 32, "backbone": None, "reason": None, "multi_label": False}
 
 
@@ -74,7 +74,7 @@ def load_fitted(path: storage.PathLike) -> Fitted:
         privacy=PrivacyReport.from_json(header["privacy"]),
         losses=stored.arrays["losses"],
         counts=stored.arrays.get("counts"),
-        strengths=stored.arrays.get("strengths"),
+        sizes_over_noise=stored.arrays.get("sizes_over_noise"),
         backbone=header["backbone"] and BackboneIdentity(**header["backbone"]),
         labeller=read_labeller(stored),
     )

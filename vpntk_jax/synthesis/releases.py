@@ -19,6 +19,7 @@ from vpntk_jax.models.backbones.loading import reload_backbone
 from vpntk_jax.privacy.report import PrivacyReport
 from vpntk_jax.privacy.sites import combined_claim
 from vpntk_jax.synthesis.embedders import Embedders, tagged
+from vpntk_jax.synthesis.judging import budget_noise
 from vpntk_jax.synthesis.loss import Target, targets_of
 from vpntk_jax.synthesis.scoring import nearest_mean_scorer
 
@@ -75,6 +76,12 @@ class Releases:
     def strengths(self) -> Float[np.ndarray, "group"]:
         """Each group's size over the smallest useful one. Independent noises add in squares."""
         return np.linalg.norm(self._counts.clip(min=1) * (self.rows >= 0) / self._least, axis=0)
+
+    @property
+    def sizes_over_noise(self) -> Float[np.ndarray, "group"]:
+        """The same over `budget_noise`, for the verdict."""
+        noises = np.array([[budget_noise(part.privacy)] for part in self.parts])
+        return np.linalg.norm(self._counts.clip(min=0) / noises, axis=0)
 
     @functools.cached_property
     def shares(self) -> Float[np.ndarray, "part group"]:

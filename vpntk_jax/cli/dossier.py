@@ -21,6 +21,9 @@ COMMANDS: dict[str, Command] = {
         "Write one archive of a --run's publishable files, with their checksums.",
         ("run", "out"),
         (),
-        own_flags={"out": (TEXT, "The .zip file to write, outside the run's folder.")},
+        own_flags={
+            "run": (TEXT, "A run's folder."),
+            "out": (TEXT, "The .zip file to write, outside the run's folder."),
+        },
     ),
 }

@@ -28,6 +28,7 @@ FLAGS: dict[str, Flag] = {
     ),
     "process_id": (WHOLE, "This process's number, from 0, to join hosts by hand."),
     "processes": (WHOLE, "How many there are, to join hosts by hand."),
+    "raise_total": (SWITCH, "Raise an existing ledger's total to --total_epsilon."),
     "rho": (NUMBER, "The privacy budget in zCDP, in place of --epsilon."),
     "sigma": (NUMBER, "One Gaussian's noise over its sensitivity."),
     "total_epsilon": (NUMBER, "Create --ledger with this total."),
@@ -46,12 +47,12 @@ def _budget(result: Result) -> str:
         return ", ".join(f"{name} = {value:.7g}" for name, value in result.items())
     terms = f"delta = {result['delta']:g}, unit {result['unit']}, neighbours {result['neighbours']}"
     if "spends" in result:
-        lines = [f"Total: epsilon = {result['epsilon']:g} (rho = {result['rho']:.6g}), {terms}"]
-        lines += map(_entry, result["spends"])
         return "\n".join(
             [
                 *result["weak_protection"],
-                *lines,
+                f"Ledger: {result['ledger']}",
+                f"Total: epsilon = {result['epsilon']:g} (rho = {result['rho']:.6g}), {terms}",
+                *map(_entry, result["spends"]),
                 f"Spent: epsilon = {result['epsilon_spent']:.6g} (rho = {result['rho_spent']:.6g})",
                 f"Left: rho = {result['rho_left']:.6g}, enough for one run at epsilon = "
                 f"{result['epsilon_left']:g}",
@@ -78,7 +79,7 @@ def _budget(result: Result) -> str:
 
 
 def _entry(spend: Result) -> str:
-    note = f" ({spend['note']})" if spend["note"] else ""
+    note = f" ({' '.join(spend['note'].split())})" if spend["note"] else ""
     date = spend["date"] or "undated"
     return f"  {date}: {spend['job']} in {spend['out']}: rho = {spend['rho']:.6g}{note}"
 
@@ -105,7 +106,9 @@ COMMANDS: dict[str, Command] = {
         (),
         (
             "ledger",
+            "data",
             "total_epsilon",
+            "raise_total",
             "unit",
             "neighbours",
             "out",
@@ -117,7 +120,11 @@ COMMANDS: dict[str, Command] = {
             "delta",
         ),
         _budget,
-        {"out": (TEXT, "An .html file, for one page of all that --ledger has paid for.")},
+        {
+            "data": (TEXT, "In place of --ledger: the one that runs on this path use by default."),
+            "ledger": (TEXT, "The file that keeps a data set's total budget."),
+            "out": (TEXT, "An .html file, for one page of all that the ledger has paid for."),
+        },
     ),
     "audit": Command(
         "Attack the mechanisms with canaries, for a lower bound on epsilon. Reads no data.",

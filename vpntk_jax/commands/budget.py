@@ -5,13 +5,14 @@ from typing import Any
 from vpntk_jax.core import budgets
 from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
-from vpntk_jax.reports.ledger import claim_ledger_page, write_ledger_page
 
 
 def budget(
     *,
     ledger: PathLike | None = None,
+    data: PathLike | None = None,
     total_epsilon: float | None = None,
+    raise_total: bool = False,
     unit: str | None = None,
     neighbours: str | None = None,
     out: PathLike | None = None,
@@ -26,7 +27,9 @@ def budget(
 
     Args:
       ledger: returns its terms, `spends`, and what is spent and left as ε and as ρ.
+      data: in place of `ledger`, the one that a run on this path is charged to by default.
       total_epsilon: first creates `ledger` with this total.
+      raise_total: raises an existing ledger's total to `total_epsilon` instead.
       unit: of a new ledger: "image" (the default) or "person".
       neighbours: of a new ledger: "add_remove" (the default) or "replace_one".
       out: an .html file, for one page of all that `ledger` has paid for.
@@ -43,16 +46,20 @@ def budget(
     >>> round(budget(epsilon=1)["sigma"], 4)
     3.7306
     """
-    if sum(given is not None for given in (ledger, run, epsilon, rho, sigma)) != 1:
+    if sum(given is not None for given in (ledger, data, run, epsilon, rho, sigma)) != 1:
         raise InputError(
-            "give one of --ledger (with --total_epsilon to create it), --run, --epsilon, --rho "
-            "and --sigma"
+            "give one of --ledger or --data (with --total_epsilon to create its ledger), --run, "
+            "--epsilon, --rho and --sigma"
         )
+    if ledger is not None or data is not None:
+        ledger = budgets.ledger_for(ledger, data, must_exist=total_epsilon is None or raise_total)
     terms: dict[str, Any] = {"delta": delta, "unit": unit, "neighbours": neighbours}
     terms = {name: value for name, value in terms.items() if value is not None}
-    is_new = ledger is not None and total_epsilon is not None
+    sets_total = ledger is not None and total_epsilon is not None
+    if raise_total and (terms or not sets_total):
+        raise InputError("--raise_total takes a ledger and --total_epsilon; no other term can change")
     allowed = set() if ledger or run else {"delta"}
-    if not is_new and (total_epsilon is not None or terms.keys() - allowed):
+    if not sets_total and (total_epsilon is not None or terms.keys() - allowed):
         raise InputError("those terms are for a new ledger: give --ledger and --total_epsilon")
     if (out is not None and ledger is None) or (title is not None and out is None):
         raise InputError("a page of all spends needs --ledger and --out")
@@ -61,11 +68,13 @@ def budget(
     if ledger is None:
         return budgets.convert(epsilon, rho, sigma, **terms)
     if out is not None:
-        claim_ledger_page(out)
-    if total_epsilon is not None:
+        budgets.claim_ledger_page(out)
+    if total_epsilon is not None and raise_total:
+        budgets.raise_total(ledger, total_epsilon)
+    elif total_epsilon is not None:
         budgets.create_ledger(ledger, total_epsilon, **terms)
     balance = budgets.balance(ledger)
     if out is None:
         return balance
-    write_ledger_page(out, balance, title)
+    budgets.write_ledger_page(out, balance, title)
     return balance | {"page": str(out)}

@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import logging
+import os
 import pathlib
 from typing import Any
 
@@ -14,8 +16,14 @@ from vpntk_jax.errors import InputError, require_positive
 from vpntk_jax.files import outputs
 from vpntk_jax.privacy import ledger as ledgers
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
+from vpntk_jax.privacy.charging import NO_LEDGER
+from vpntk_jax.privacy.default_ledger import default_ledger
 from vpntk_jax.privacy.report import PrivacyReport
 from vpntk_jax.reports import cautions
+from vpntk_jax.reports.ledger import claim_ledger_page as claim_ledger_page
+from vpntk_jax.reports.ledger import write_ledger_page as write_ledger_page
+
+_log = logging.getLogger(__name__)
 
 
 def convert(
@@ -30,9 +38,43 @@ def convert(
     return {"epsilon": same.epsilon, "delta": same.delta, "rho": same.rho, "sigma": sigma}
 
 
+def ledger_for(ledger: PathLike | None, data: PathLike | None, *, must_exist: bool) -> PathLike:
+    """`ledger`, or else the default one of `data`."""
+    if ledger == NO_LEDGER:
+        raise InputError(f"--ledger={NO_LEDGER} keeps no account; name a ledger's file")
+    if ledger is not None:
+        return ledger
+    if not (isinstance(data, str | os.PathLike) and _names_data(data)):
+        raise InputError(f"no such data: {data}")
+    path = default_ledger(data)
+    if must_exist and not path.exists():
+        raise InputError(
+            f"no run on {data} has been charged to a ledger; --total_epsilon alone creates one"
+        )
+    return path
+
+
+def _names_data(data: PathLike) -> bool:
+    """Or a mistyped path would get a ledger that no run ever meets."""
+    return os.path.exists(data) or os.fspath(data).startswith("tfds:")
+
+
 def create_ledger(path: PathLike, total_epsilon: float, **terms: Any) -> None:
     outputs.require_unpublished(path)
     ledgers.create(path, make_budget(epsilon=total_epsilon, **terms))
+    _warn_of_total(path)
+
+
+def raise_total(path: PathLike, total_epsilon: float) -> None:
+    ledgers.read(path)  # A mistyped path is refused before its folder and lock are made.
+    ledgers.raise_total(path, total_epsilon)
+    _warn_of_total(path)
+
+
+def _warn_of_total(path: PathLike) -> None:
+    total, when = ledgers.read(path).total, "Once this total is spent, at"
+    for weakness in cautions.about_total(total.epsilon, total.delta, total.rho, when):
+        _log.warning("%s", weakness)
 
 
 def balance(path: PathLike) -> dict[str, Any]:
@@ -40,6 +82,7 @@ def balance(path: PathLike) -> dict[str, Any]:
     so_far = itertools.accumulate(entry.rho for entry in ledger.entries)
     spent = ledger.epsilon_of(ledger.rho_spent)
     return dataclasses.asdict(ledger.total) | {
+        "ledger": os.fspath(path),
         "epsilon_spent": spent,
         "rho_spent": ledger.rho_spent,
         "epsilon_left": ledger.epsilon_left,

@@ -124,6 +124,7 @@ def test_weak_protection_leads_the_page_and_the_terminal(tmp_path, caplog, priva
     assert text.startswith(standing)
     assert text.index(reason) < text.index(good.headline) < text.index("The guarantee")
     assert "publishable" not in text.lower()
+    assert not privacy.private or "weak protection" in text.partition("To be signed")[2]
     assert caplog.messages[0].startswith(standing)
     assert reason in caplog.messages[0]
 
@@ -166,6 +167,7 @@ def test_a_combined_dossier_lists_the_sites_and_their_rule(tmp_path, disjoint, r
     text = page_of(tmp_path, privacy, subject="Classifier").text
     assert all(row in text for row in ("1.1 Ward 0", "1.2 Ward 1", "2 Ward 2"))
     assert rule in text[text.index("The sites") : text.index("Combined earlier")]
+    assert "at every site after all, ε = 1.835." in text
     assert "no scores" not in text
 
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vpntk_jax.errors import InputError
-from vpntk_jax.privacy.budget import make_budget
+from vpntk_jax.privacy.budget import epsilon_of, make_budget
 from vpntk_jax.privacy.dossier import Dossier
 from vpntk_jax.privacy.report import Occasion, PrivacyReport
 
@@ -63,6 +63,11 @@ def combined_claim(
         sites=tuple(one for site in given for one in _under(site, disjoint)),
         disjoint=disjoint,
     )
+
+
+def epsilon_if_shared(report: PrivacyReport) -> float:
+    """For a unit that is at every site, whatever was stated."""
+    return epsilon_of(math.fsum(site.rho for site in report.single_spends), report.delta)
 
 
 def _identified(report: PrivacyReport, noised: np.ndarray) -> PrivacyReport:

@@ -14,6 +14,7 @@ from vpntk_jax.files import inventory
 from vpntk_jax.files.holdout import read_holdout
 from vpntk_jax.files.inventory import REPORT_FILE
 from vpntk_jax.privacy.report import PrivacyReport, Purpose
+from vpntk_jax.privacy.sites import epsilon_if_shared
 from vpntk_jax.reports import attacker, cautions, figures
 from vpntk_jax.reports.card import write_card
 from vpntk_jax.reports.pages import write_page
@@ -93,6 +94,7 @@ def _claim(privacy: PrivacyReport) -> dict[str, Any]:
         "privacy": privacy,
         "about": privacy.dossier,
         "sites": list(_numbered(privacy.sites)),
+        "worst_epsilon": epsilon_if_shared(privacy) if privacy.assumes_disjoint else None,
         "version": importlib.metadata.version("vpntk-jax"),
         "true_positive_rate": attacker.true_positive_rate(privacy.rho),
         "best_guess": attacker.accuracy_at_even_odds(privacy.rho),

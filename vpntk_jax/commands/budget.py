@@ -57,7 +57,9 @@ def budget(
     terms = {name: value for name, value in terms.items() if value is not None}
     sets_total = ledger is not None and total_epsilon is not None
     if raise_total and (terms or not sets_total):
-        raise InputError("--raise_total takes a ledger and --total_epsilon; no other term can change")
+        raise InputError(
+            "--raise_total takes a ledger and --total_epsilon; no other term can change"
+        )
     allowed = set() if ledger or run else {"delta"}
     if not sets_total and (total_epsilon is not None or terms.keys() - allowed):
         raise InputError("those terms are for a new ledger: give --ledger and --total_epsilon")

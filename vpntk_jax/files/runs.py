@@ -2,14 +2,11 @@
 
 import contextlib
 import json
-import logging
-import math
 import os
 import pathlib
 import re
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import filelock
 
@@ -24,8 +21,6 @@ STORED = ".safetensors"
 RELEASE_FILE, PROMPTS_FILE, CLASSIFIER_FILE = STORED_FILES = inventory.STORED_FILES
 
 _NO_PATH = re.compile("none|tfds:.*")  # No ledger, and a catalogue's data set.
-
-_log = logging.getLogger(__name__)
 
 
 def claim_run(out: storage.PathLike, *sensitive: object) -> None:
@@ -106,10 +101,6 @@ def find(path: storage.PathLike, name: str) -> pathlib.Path:
     return path / name if path.is_dir() else path
 
 
-def keep_apart(data: object, out: storage.PathLike) -> None:
-    _require_apart(out, data)
-
-
 def require_unspent(folder: pathlib.Path) -> None:
     drafts = (storage.draft_of(name).name for name in (RELEASE_FILE, CLASSIFIER_FILE))
     for name in (PRIVACY_FILE, *STORED_FILES, *drafts):
@@ -146,25 +137,6 @@ def require_same_release(
         )
     ):
         raise InputError(f"{folder} holds the results of another spend; choose another --out")
-
-
-def reuse(path: pathlib.Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
-    """Accepts an earlier spend in place of a new one, if it has the settings that are wanted."""
-    changes = [
-        f"{name} was {stored[name]}, now {value}"
-        for name, value in wanted.items()
-        # One of ε and ρ is computed, and its last digits depend on the machine.
-        if not (
-            math.isclose(stored[name], value) if isinstance(value, float) else stored[name] == value
-        )
-    ]
-    if changes:
-        raise InputError(
-            f"{path} was made with other settings ({'; '.join(changes)}); repeat them to reuse "
-            "it, or choose a new --out, which spends a new budget"
-        )
-    # No file may hold a trace of the data, so a change in it cannot be noticed.
-    _log.warning("Reusing %s and spending nothing; any change to the data since is ignored", path)
 
 
 def write_privacy(folder: pathlib.Path, report: PrivacyReport) -> None:

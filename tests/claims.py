@@ -3,12 +3,11 @@
 import numpy as np
 
 from vpntk_jax.disk import storage
-from vpntk_jax.files import runs
+from vpntk_jax.files import gallery, runs
+from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.report import PrivacyReport, Purpose, Spend
 from vpntk_jax.reports.run import write_report
-from vpntk_jax.synthesis import gallery
-from vpntk_jax.synthesis.sampling import Sample
 
 
 def privacy_of(*purposes, epsilon=1, delta=1e-5, **changes):

@@ -10,7 +10,8 @@ from dp_accounting.pld import privacy_loss_distribution
 import vpntk_jax
 from tests.claims import privacy_of, write_run
 from tests.pages import Page
-from vpntk_jax.files import runs
+from vpntk_jax.files import gallery, runs
+from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.dossier import Dossier, identified_by
@@ -21,8 +22,6 @@ from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
 from vpntk_jax.reports.use import Use
 from vpntk_jax.reports.verdict import Verdict
-from vpntk_jax.synthesis import gallery
-from vpntk_jax.synthesis.sampling import Sample
 
 NAMES = ["<script>alert(1)</script>", "=1+1", '../x" onload="']
 

@@ -73,11 +73,11 @@ RIGHT = {
     "voi_table_of_eight_bits": Outcome.shows,
     "gzipped_dicom": Outcome.shows,
     "angiogram_with_a_log_table": Outcome.shows,
-    "pet_window_in_stored_values": lambda o: o.shows() or o.says(r"(?=.*a\.dcm).*window"),
+    "pet_window_in_stored_values": lambda o: o.shows() and o.says(r"(?=.*a\.dcm).*window"),
     "padding_range": lambda o: o.shows(o.scene() * (np.arange(64) < 56)[:, None]),
     "window_of_width_two": lambda o: o.shows(o.scene() == 1),
     "unsigned_ct_that_wraps": lambda o: (
-        o.shows(0 * o.scene(), rows=slice(8)) or o.says(r"(?=.*a\.dcm).*(wrap|sign)")
+        o.shows(0 * o.scene(), rows=slice(8)) and o.says(r"(?=.*a\.dcm).*(wrap|sign)")
     ),
     "oblique_views_either_side_of_45_degrees": Outcome.twins,
     "mirrored_by_patient_orientation": Outcome.twins,
@@ -92,7 +92,7 @@ RIGHT = {
     "tiff_with_a_page_for_each_channel": lambda o: (
         o.shows(o.scene(), 1 - o.scene(), o.scene().T) or o.says("page")
     ),
-    "four_channels_that_are_no_alpha": lambda o: o.shows() or o.says("fourth|channel"),
+    "four_channels_that_are_no_alpha": lambda o: o.shows() and o.says("fourth|channel"),
 }
 
 

@@ -41,6 +41,8 @@ class ImageSource:
     headings: Sequence[str] = ()  # Of all columns, used or not.
     # Whether content chose the rows, so that replacing one record could change their number.
     sifted: bool = False
+    # Why a class of such a name, in lower case, may have lost its examples.
+    unread: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: Sequence[Concern] = ()  # What was noticed on opening it.
 
     @property

@@ -8,6 +8,7 @@ import pytest
 from pydicom import pixels
 
 from vpntk_jax import InputError
+from vpntk_jax.boundary.examples import private_data
 from vpntk_jax.data.formats import faults
 from vpntk_jax.data.sources.opening import open_images
 
@@ -141,16 +142,22 @@ def test_a_table_of_patients_labels_all_their_files(checked, write_dicom, study,
     write_dicom(study / "c/IM1", RAMP.T.copy(), PatientID="0042")
     write_dicom(study / "d/IM1", 255 - RAMP, PatientID="P-d")
     options = {"labels": tmp_path / "t.csv", "file_column": "patient id"}
-    options["labels"].write_text(table := "Patient ID,label\nP-b,well\n42,ill\np-a,ill\nP-z,ill\n")
+    options["labels"].write_text(table := "Patient ID,label\nP-b,well\n42,ill\np-a,ill\n")
+    with pytest.raises(InputError, match=r"no row .*d/IM1.*--skip_unlisted"):
+        checked(study, None, "PatientID", **options)
+    options["skip_unlisted"] = True
     data = checked(study, None, "PatientID", **options)
     assert [name[0] for name in data.source.names] == list("aabbc")
     assert (data.source.labels, data.size) == (["ill", "ill", "well", "well", "ill"], 3)
-    assert "has no row: d/IM1" in caplog.text and "1 of the PatientIDs" in caplog.text
+    assert "d/IM1" in caplog.text
+    options["labels"].write_text(table + "P-b,cold\n")
+    findings = open_images(study, multi_label=True, **options).labels
+    assert set(findings[2]) == {"well", "cold"}
     (study / "empty.dcm").write_bytes(b"")
     for text, cause in (
         (table, "empty.dcm.*--skip_unreadable"),
-        (table + "P-b,ill\n", "lines 2 and 6 .* disagree"),
-        (table + ",ill\n", "line 6 .* no PatientID"),
+        (table + "P-b,ill\n", "lines 2 and 5 .* disagree"),
+        (table + ",ill\n", "line 5 .* no PatientID"),
         ("PatientID,label\n7,ill\n", "no PatientID in .* is that of a file"),
     ):
         options["labels"].write_text(text)
@@ -161,7 +168,7 @@ def test_a_table_of_patients_labels_all_their_files(checked, write_dicom, study,
 def test_one_identifier_for_all_and_a_ct_window_on_x_rays(checked, write_dicom, tmp_path, caplog):
     for number in range(20):
         write_dicom(
-            tmp_path / f"{number % 2}/{number}", np.roll(16 * WIDE, number), PatientID="ANON"
+            tmp_path / f"{number % 2}/{number}", np.roll(16 * WIDE, number), PatientID="A17"
         )
     with pytest.raises(InputError, match="all 20 files name the same person"):
         checked(tmp_path, None, "PatientID")
@@ -193,8 +200,8 @@ def test_no_patient_becomes_a_class_name(checked, study):
             checked(study, None, "PatientID", label_column=tag)
     for folder in "ab":
         (study / folder).rename(study / f"P-{folder}")
-    with pytest.raises(InputError, match="each class is one person"):
-        checked(study, None, "PatientID")
+    with pytest.raises(InputError, match="--classes"):
+        private_data(open_images(study, "PatientID"), None, "PatientID", None)
 
 
 def test_a_damaged_scan_is_listed_or_skipped(checked, study):

@@ -76,12 +76,17 @@ def test_a_full_table_and_one_after_a_rescaling(seen, write):
     np.testing.assert_array_equal(seen(path.parent), [RAMP] * 2)
 
 
-@pytest.mark.parametrize("modality", ["XA", "RF"])
-def test_an_angiograms_table_is_not_for_display(seen, write, modality):
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {"Modality": "XA"},
+        {"Modality": "RF"},
+        {"SOPClassUID": pydicom.uid.XRayAngiographicImageStorage},
+    ],
+)
+def test_an_angiograms_table_is_not_for_display(seen, write, kind):
     lookup = table(np.geomspace(16, 16383, 256), 16)
-    path = write(
-        WIDE, Modality=modality, PixelIntensityRelationship="LOG", ModalityLUTSequence=lookup
-    )
+    path = write(WIDE, PixelIntensityRelationship="LOG", ModalityLUTSequence=lookup, **kind)
     np.testing.assert_array_equal(seen(path), [RAMP])
 
 
@@ -128,6 +133,8 @@ def test_a_window_that_leaves_a_pet_black_is_named(seen, said, write):
     for centre, outcome in ((500, "black"), (-600, "white")):
         write(WIDE * 100, WindowCenter=centre, WindowWidth=1000, **tags)
         assert f"In a.dcm, the file's own window leaves it {outcome}" in said(path)
+    write(WIDE * 100, WindowCenter=0.1, WindowWidth=0.2, **tags)
+    assert "leaves it white" in said(path)
     assert not said(write(WIDE * 100, WindowCenter=5, WindowWidth=10, **tags))
 
 
@@ -210,3 +217,56 @@ def test_gzip(seen, said, write, name):
 
 def test_a_header_that_promises_gigabytes_gives_the_real_cause(said, write):
     assert "cut short" in said(write(WIDE, Rows=4000, Columns=4000, NumberOfFrames=30))
+
+
+@pytest.mark.filterwarnings("ignore:End of file")
+def test_compressed_frames_that_are_missing_give_the_real_cause(said, write):
+    data = pydicom.dcmread(path := write(np.stack([RAMP] * 2)))
+    data.compress(pydicom.uid.RLELossless)
+    data.save_as(path)
+    assert not said(path)
+    path.write_bytes(path.read_bytes()[:-99])
+    assert "cut short" in said(path)
+    data.NumberOfFrames = 3
+    data.save_as(path)
+    assert "cut short" in said(path)
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+@pytest.mark.parametrize(
+    "tags",
+    [
+        *(
+            {"WindowCenter": 90, "WindowWidth": 150, "VOILUTFunction": function}
+            for function in ("LINEAR", "LINEAR_EXACT", "SIGMOID")
+        ),
+        {"WindowCenter": 40, "WindowWidth": 400, "RescaleSlope": 3, "RescaleIntercept": -300},
+        {"VOILUTSequence": table(np.arange(256) ** 2, 16)},
+        {
+            "ModalityLUTSequence": table(WIDE.ravel() * 9, 16),
+            "WindowCenter": 900,
+            "WindowWidth": 800,
+        },
+    ],
+)
+def test_a_sound_file_has_the_levels_that_highdicom_gives(seen, write, tags, photometric):
+    highdicom = pytest.importorskip("highdicom")
+    path = write(WIDE, photometric=photometric, **tags)
+    frame = highdicom.Image.from_dataset(pydicom.dcmread(path)).get_frame(
+        1, apply_voi_transform=True
+    )
+    np.testing.assert_allclose(seen(path), [255 * frame], atol=2)
+
+
+def test_a_table_without_entries_is_passed_over(seen, write):
+    empty = item(LUTExplanation="removed")
+    path = write(WIDE, VOILUTSequence=empty, ModalityLUTSequence=empty)
+    np.testing.assert_array_equal(seen(path), [RAMP])
+
+
+def test_a_pets_dim_slice_goes_with_the_others(seen, write):
+    tags = {"Modality": "PT", "RescaleIntercept": 0, "WindowCenter": 12750, "WindowWidth": 25500}
+    in_suv = write(WIDE * 10, RescaleSlope=0.0004, Units="GML", **tags)
+    np.testing.assert_allclose(seen(in_suv), [RAMP / 10], atol=0.6)
+    without_uptake = write(WIDE * 100, RescaleSlope=0.01, Units="BQML", **tags)
+    np.testing.assert_allclose(seen(without_uptake), [RAMP / 100], atol=0.6)

@@ -94,6 +94,14 @@ def test_slices_lie_in_the_plane_that_was_acquired(seen, tmp_path, axes):
     np.testing.assert_array_equal(seen(tmp_path / "d.nii"), sagittal)
 
 
+@pytest.mark.parametrize(
+    ("sides", "slices"),
+    [((1.2, 1, 1), 6), ((0.6, 1, 1), 6), ((1, 1.2, 1), 5), ((1.01, 1, 1), 4), ((1.1, 1.2, 1), 4)],
+)
+def test_thin_slices_are_known_by_their_square_pixels(seen, tmp_path, sides, slices):
+    assert len(seen(write(tmp_path / "a.nii", VOLUME, "PIL", sides))) == slices
+
+
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
 def test_an_unknown_orientation_is_a_stop(seen, tmp_path, kind):
     nibabel.save(kind(VOLUME, None), tmp_path / "a.nii")

@@ -135,6 +135,14 @@ def test_a_true_alpha_is_put_on_white(seen, said, write):
     assert not said(path.parent)
 
 
+def test_a_stain_that_pillow_saved_as_alpha(seen, said, tmp_path):
+    picture = Image.fromarray(np.dstack([COLOUR, GREY // 5]))
+    for name in ("a.tif", "a.png"):
+        picture.save(tmp_path / name)
+        assert f"In {name}, the" in said(tmp_path / name)
+    np.testing.assert_array_equal(seen(tmp_path / "a.tif"), [COLOUR])
+
+
 def test_an_arrays_fourth_stain_is_no_alpha(seen, said):
     np.testing.assert_array_equal(seen((PLANES[None, :4], None)), [COLOUR])
     assert "fourth channel" in said((PLANES[None, :4], None))

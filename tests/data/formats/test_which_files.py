@@ -1,3 +1,5 @@
+import shutil
+
 import nibabel
 import numpy as np
 import pydicom
@@ -35,6 +37,10 @@ def stops(data, person_column=None, **options):
         {"ImageType": ["ORIGINAL", "PRIMARY", "OVERVIEW", "NONE"]},
         {"Modality": "MR", "SeriesDescription": "3-pl_localizer"},
         {"Modality": "CT", "SeriesDescription": "Dose Report"},
+        {"Modality": "MR", "SeriesDescription": "3 Plane Loc"},
+        {"Modality": "MR", "SeriesDescription": "SURVEY"},
+        {"Modality": "OT", "SeriesDescription": "Screen Save"},
+        {"Modality": "DOC"},
         {"Modality": "RTDOSE"},
         {"SOPClassUID": pydicom.uid.RTDoseStorage},
         {"SOPClassUID": pydicom.uid.SegmentationStorage, "NumberOfFrames": 9000},
@@ -42,9 +48,11 @@ def stops(data, person_column=None, **options):
 )
 def test_what_is_no_example_is_left_out_by_its_tags(said, write_dicom, tmp_path, tags):
     write_dicom(tmp_path / "a.dcm", PHOTO, Modality="CT", SeriesDescription="Chest low dose")
+    slice_tags = {"ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"], "SeriesDescription": "No scout"}
+    write_dicom(tmp_path / "c.dcm", PHOTO, Modality="CT", **slice_tags)
     write_dicom(tmp_path / "b.dcm", PHOTO, SOPClassUID=pydicom.uid.SecondaryCaptureImageStorage)
     write_dicom(tmp_path / "other.dcm", PHOTO, **tags)
-    assert open_images(tmp_path).names == ["a.dcm", "b.dcm"]
+    assert open_images(tmp_path).names == ["a.dcm", "b.dcm", "c.dcm"]
     assert "other.dcm" in said(tmp_path) and not stops(tmp_path)
 
 
@@ -140,3 +148,20 @@ def test_codes_label_by_their_meaning_and_identifiers_never(write_dicom, tmp_pat
     ):
         with pytest.raises(InputError, match="identifies patients"):
             open_images(path, label_column=tag)
+
+
+def test_a_file_of_arrays_for_each_image_is_a_stop_but_a_model_is_not(tmp_path):
+    put(tmp_path, ["a/1.png", "a/2.png", "model.h5", "features.npz"])
+    assert not stops(tmp_path)
+    assert "would be left out" in stops(put(tmp_path, [f"b/x{n}.h5" for n in range(5)]))
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_among_the_images_is_a_stop_until_it_is_unpacked(tmp_path, kind):
+    root = put(tmp_path / "data", ["a/1.png", "b/1.png"])
+    more = put(tmp_path / "more", ["2.png", "3.png"])
+    shutil.make_archive(root / "download", kind, more)
+    assert not stops(root)
+    shutil.make_archive(root / "b" / "more", kind, more)
+    assert "holds further images" in stops(root)
+    assert not stops(put(root, ["b/2.png", "b/3.png"]))

@@ -1,4 +1,5 @@
 import tracemalloc
+import zipfile
 
 import chex
 import numpy as np
@@ -161,3 +162,14 @@ def test_one_item_of_a_list_sets_no_type_for_the_others(stripes):
     assert open_images((images, [True, False, 2.0])).labels == ["True", "False", "2"]
     with pytest.raises(InputError, match="one type"):
         open_images(([*images, images[0] / 255], None))
+
+
+def test_an_npz_that_promises_terabytes_gives_the_real_cause(tmp_path):
+    header = {"descr": "|u1", "fortran_order": False, "shape": (10**7, 640, 640)}
+    with (
+        zipfile.ZipFile(tmp_path / "a.npz", "w") as archive,
+        archive.open("images.npy", "w") as file,
+    ):
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match="cut short"):
+        open_images(tmp_path / "a.npz")

@@ -138,7 +138,7 @@ LAYOUTS = {
     "pattern": lambda: (files("{label}{n}.png"), {"label_pattern": "^([a-z]+)"}),
     "metadata_csv": lambda: labelled("images/{n}.png", "metadata.csv", "label"),
     "metadata_agrees": lambda: labelled("{label}/{n}.png", "metadata.csv", "label"),
-    "metadata_jsonl": lambda: labelled("0{p}/{n}.png", "metadata.jsonl", "findings"),
+    "metadata_jsonl": lambda: labelled("part{p}/{n}.png", "metadata.jsonl", "findings"),
     "captions": lambda: labelled("{label}/{n}.png", "metadata.jsonl", "text"),
     "stylegan": lambda: labelled("0000{p}/{n}.png", "dataset.json", "label"),
     "csv": lambda: (

@@ -1,6 +1,8 @@
+import gzip
 import io
 import json
 
+import nibabel
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -82,6 +84,32 @@ def test_percentages_keep_a_person_whole(tmp_path, heading, named):
     )
     assert sorted(first + rest) == list(range(100))
     assert {row % 20 for row in first}.isdisjoint(row % 20 for row in rest)
+
+
+def test_percentages_keep_a_patterns_person_whole(tmp_path):
+    cells = [{"bytes": bytes([row]), "path": f"a{row % 20}_{row}.png"} for row in range(100)]
+    write_shard(tmp_path / "train.parquet", range(100), image=cells)
+    first, rest = (
+        rows_of(tmp_path, s, person_pattern=r"^(a\d+)_") for s in ("train[:50%]", "train[50%:]")
+    )
+    assert sorted(first + rest) == list(range(100))
+    assert {row % 20 for row in first}.isdisjoint(row % 20 for row in rest)
+
+
+@pytest.mark.parametrize("cells", [["melanoma", "nevus"], [0, 1], ["ANON", "ANON"]])
+def test_percentages_go_by_no_diagnosis_or_placeholder(tmp_path, cells):
+    write_shard(tmp_path / "train.parquet", range(100))
+    by_content = rows_of(tmp_path, "train[:50%]")
+    write_shard(tmp_path / "train.parquet", range(100), case=cells * 50)
+    assert rows_of(tmp_path, "train[:50%]") == by_content
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_scans_in_parquet_get_advice(tmp_path, pack):
+    volume = nibabel.Nifti1Image(IMAGES, np.eye(4)).to_bytes()
+    write_shard(tmp_path / "train.parquet", [0], image=[pack(volume)])
+    with pytest.raises(InputError, match="scans in parquet are not read"):
+        open_images(tmp_path).check()
 
 
 def test_counts_go_by_position_and_so_stop_a_spend(seen, hub, tmp_path_factory):

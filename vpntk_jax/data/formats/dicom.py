@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import pydicom
 from PIL import Image
-from pydicom import pixels, uid
+from pydicom import encaps, pixels, uid
 
 from vpntk_jax.data.formats import dicom_geometry, dicom_levels, dicom_tags
 from vpntk_jax.data.formats.dicom_tags import identifies, keyword_of
@@ -32,6 +32,12 @@ _SYNTAXES = {
     (False, False): uid.ExplicitVRBigEndian,
 }
 _PLAIN_SYNTAXES = (None, *_SYNTAXES.values())
+_BY_FRAME = (
+    *uid.JPEGTransferSyntaxes,
+    *uid.JPEGLSTransferSyntaxes,
+    *uid.JPEG2000TransferSyntaxes,
+    *uid.RLETransferSyntaxes,
+)
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
@@ -68,6 +74,13 @@ def read_slices(file: IO[bytes], preparation: Preparation) -> Callable[[int], Im
         data.file_meta.TransferSyntaxUID = _SYNTAXES[data.original_encoding]  # type: ignore[index]
     plain = data.file_meta.TransferSyntaxUID in _PLAIN_SYNTAXES
     if plain and len(stored) < pixels.utils.get_expected_length(data):
+        raise UnreadableImage(CUT_SHORT)
+    # Each compressed frame has a fragment or more, after the table of their offsets.
+    frames = int(data.get("NumberOfFrames") or 1)
+    if (
+        data.file_meta.TransferSyntaxUID in _BY_FRAME
+        and encaps.parse_fragments(stored)[0] <= frames
+    ):
         raise UnreadableImage(CUT_SHORT)
     return functools.partial(_frame, data, preparation)
 

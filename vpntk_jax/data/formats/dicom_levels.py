@@ -1,14 +1,14 @@
 """From a DICOM frame's stored values to grey levels (PS3.3, C.11).
 
-The steps are ours since pydicom and highdicom both misread tables that real devices write: those
-narrower than they declare, or with 8 bits in each 16-bit word.
+The steps are ours, and the tests hold them to highdicom's on sound files. highdicom 0.28 refuses a
+table with 8 bits in each 16-bit word, applies an angiogram's table, and ignores padding.
 """
 
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from pydicom import pixels
+from pydicom import pixels, uid
 
 from vpntk_jax.data.formats.dicom_tags import group, numbers
 from vpntk_jax.data.formats.levels import remarked
@@ -17,9 +17,12 @@ from vpntk_jax.data.preparation import Pair, Preparation, range_of_window
 
 _AIR, _BELOW_AIR = -900, -1100  # Hounsfield units.
 _OUTSIDE = (-2048, -2000)  # What scanners put around the circle that they see.
+_ANGIOGRAMS = (uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImageStorage)
 _FEW = 0.01  # Of a frame's pixels.
 _BLACK, _WHITE = 20, 235  # Levels, of 255.
-_UNREACHED = 0.02  # Of a window.
+_NEARLY_ALL = 0.95
+_UNREACHED = _BLACK / 255  # Of a window.
+_MOST_SUV = 100  # No window on standardised uptake reaches higher.
 
 _WRAPS = "negative CT values are marked as unsigned and wrap around; they are read as signed"
 _STORED_WINDOW = (
@@ -50,7 +53,7 @@ def shown(stored: np.ndarray, data: Any, index: int, preparation: Preparation) -
     elif preparation.value_range and not eight_bits:
         picture = windowed(values, preparation.value_range, invert)
     elif own := _through_own_window(values, tags, whole, data):
-        if preparation.as_acquired and _suits_stored_values(stored, values, tags):
+        if preparation.as_acquired and _suits_stored_values(stored, values, tags, data):
             own, remarks = _through_own_window(stored, tags, True, data) or own, [_STORED_WINDOW]
         picture = windowed(*own, invert)
         remarks += _blank_window(picture, inside)
@@ -102,12 +105,12 @@ def _unwrapped(stored: np.ndarray, data: Any, rescaling: Any) -> np.ndarray | No
 
 
 def _rescaled(stored: np.ndarray, data: Any, tags: Any) -> np.ndarray:
-    if tags.get("ModalityLUTSequence"):
+    if table := _table(tags, "ModalityLUTSequence"):
         # An angiogram's table undoes the logarithm for measuring, and is not for display.
-        angiogram = data.get("Modality") in ("XA", "RF")
+        angiogram = data.get("Modality") in ("XA", "RF") or data.get("SOPClassUID") in _ANGIOGRAMS
         if angiogram and data.get("PixelIntensityRelationship") == "LOG":
             return stored
-        return _looked_up(stored, tags.ModalityLUTSequence[0], data)[0]
+        return _looked_up(stored, table, data)[0]
     slope, intercept = _line(tags)
     return stored if (slope, intercept) == (1, 0) else stored * slope + intercept
 
@@ -132,8 +135,8 @@ def _through_own_window(
             return np.tanh(2 * (values - centre) / width), (-1, 1)
         exact = (centre - width / 2, centre + width / 2)
         return values, exact if function == "LINEAR_EXACT" else _linear(centre, width, whole)
-    if tags.get("VOILUTSequence"):
-        looked_up, white = _looked_up(values, tags.VOILUTSequence[0], data)
+    if table := _table(tags, "VOILUTSequence"):
+        looked_up, white = _looked_up(values, table, data)
         return looked_up, (0, white)
     return None
 
@@ -144,6 +147,11 @@ def _linear(centre: float, width: float, whole: bool) -> Pair:
     if whole and 1 <= width <= 2:
         return low, low + max(width - 1, 1e-3)
     return range_of_window(centre, width)
+
+
+def _table(tags: Any, name: str) -> Any:
+    """Anonymisers leave tables without entries."""
+    return next((own for own in tags.get(name) or () if own.get("LUTData") is not None), None)
 
 
 def _looked_up(values: np.ndarray, table: Any, data: Any) -> tuple[np.ndarray, int]:
@@ -165,17 +173,21 @@ def _looked_up(values: np.ndarray, table: Any, data: Any) -> tuple[np.ndarray, i
     return entries[places], 2**bits - 1 if top.bit_length() == bits else max(top, 1)
 
 
-def _suits_stored_values(stored: np.ndarray, values: np.ndarray, tags: Any) -> bool:
+def _suits_stored_values(stored: np.ndarray, values: np.ndarray, tags: Any, data: Any) -> bool:
     """As where a PET's slope gives SUV, and its window was left in counts."""
-    if values is stored or not (window := _window(tags)):
+    # In becquerels each slice has its own slope, and one with no uptake is rightly black.
+    if values is stored or not (window := _window(tags)) or data.get("Units") == "BQML":
         return False
     low, high = range_of_window(*window)
+    if data.get("Units") == "GML":  # By the tags, so that a dim slice goes with the others.
+        return high > _MOST_SUV
     before, after = ((float(part.max()) - low) / (high - low) for part in (stored, values))
     return after < _UNREACHED and abs(low) < _UNREACHED * high and 0.5 < before < 2
 
 
 def _blank_window(picture: Image.Image, values: np.ndarray) -> list[str]:
-    darkest, brightest = np.ravel(picture.getextrema())
-    if (brightest > _BLACK and darkest < _WHITE) or not values.size or values.min() == values.max():
+    counts = picture.histogram()
+    black, white = not any(counts[_BLACK + 1 :]), sum(counts[_WHITE:]) > _NEARLY_ALL * sum(counts)
+    if not (black or white) or not values.size or values.min() == values.max():
         return []
-    return [_BLANK_WINDOW.format("black" if brightest <= _BLACK else "white")]
+    return [_BLANK_WINDOW.format("black" if black else "white")]

@@ -23,12 +23,17 @@ _KINDS = {
     "screenshots": {"SCREENSAVE", "SCREENSHOT", "SCREENCAPTURE", "PATIENTPROTOCOL", "CTSOM5PROT"},
     "dose maps and reports": {"RTDOSE", "DOSE", "DOSEINFO", "DOSEREPORT", "DOSEMAP"},
     "segmentations": {"SEG", "SEGMENTATION"},
+    "scanned documents": {"DOC"},
     "labels and overviews of slides": {"LABEL", "OVERVIEW", "THUMBNAIL"},
 }
-# Makers mark these in the series' description alone. A radiograph that is called a scout is
-# a radiograph like any other.
-_DESCRIBED = _KINDS["scouts"] | _KINDS["screenshots"] | {"DOSEINFO", "DOSEREPORT"}
-_SECTIONS = ("CT", "MR", "PT")
+# What makers mark in the series' description alone, by Modality. A radiograph that is called a
+# scout is a radiograph like any other.
+_CAPTURES = _KINDS["screenshots"] | {"DOSEINFO", "DOSEREPORT"}
+_DESCRIBED = {
+    **dict.fromkeys(("CT", "MR", "PT"), _KINDS["scouts"] | _CAPTURES),
+    **dict.fromkeys(("OT", "SC", ""), _CAPTURES),
+}
+_MR_SCOUT = re.compile(r"(SMART ?)?SURVEY|(PL(ANE)? )?LOC")
 
 
 def keyword_of(heading: str) -> str | None:
@@ -48,13 +53,15 @@ def what_else(data: Dataset) -> str | None:
     name = getattr(sop_class, "name", "")
     if "Rows" not in data:
         return "DICOM objects without pixels" if name and "Image" not in name else None
-    words = set(map(_word, _values(data.get("ImageType"))))
-    if data.get("Modality") == "MR":  # Which labels spins.
-        words.discard("LABEL")
-    words |= {_word(data.get("Modality")), *name.upper().split()}
-    if data.get("Modality") in _SECTIONS:
-        described = re.findall("[A-Z]+", str(data.get("SeriesDescription", "")).upper())
-        words |= _DESCRIBED & {*described, *map(str.__add__, described, described[1:])}
+    words, modality = set(map(_word, _values(data.get("ImageType")))), _word(data.get("Modality"))
+    described = re.findall("[A-Z]+", str(data.get("SeriesDescription", "")).upper())
+    if modality == "MR":
+        words.discard("LABEL")  # It labels spins.
+        words |= {"SCOUT"} if _MR_SCOUT.fullmatch(" ".join(described)) else set()
+    if not (modality == "CT" and {"ORIGINAL", "AXIAL"} <= words):  # Surely a slice, if so.
+        pairs = map(str.__add__, described, described[1:])
+        words |= _DESCRIBED.get(modality, set()) & {*described, *pairs}
+    words |= {modality, *name.upper().split()}
     return next((kind for kind, signs in _KINDS.items() if signs & words), None)
 
 

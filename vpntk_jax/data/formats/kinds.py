@@ -8,13 +8,16 @@ from vpntk_jax.data.formats import pictures
 
 FOREIGN = "foreign"  # An image in a format that has no reader here.
 START_BYTES = 1024
+# No reader takes these, and they hold labels, features or a logo as often as images.
+COMPANY = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".svg")
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 
 _SUFFIXES = {
     "dicom": ".dcm .dicom .ima .dcm.gz .dicom.gz .ima.gz",
     "nifti": ".nii .nii.gz",
     FOREIGN: ".heic .heif .hif .avif .jxl .jxr .exr .svg .cr2 .cr3 .nef .arw .dng .orf .raf .rw2 "
     ".svs .ndpi .mrxs .scn .bif .vsi .czi .nd2 .lif .lsm .oib .btf .e2e .mha .mhd .nrrd .mgh .mgz "
-    ".mnc .img .mrc .npy .mat .mp4 .mov .avi .mkv .webm",
+    ".mnc .img .mrc .npy .npz .mat .h5 .hdf5 .mp4 .mov .avi .mkv .webm",
     None: ".csv .tsv .jsonl .ndjson .xlsx .xls .ods .txt .json .xml .md .html .pdf .zip .parquet",
 }
 _KINDS = {suffix: kind for kind, own in _SUFFIXES.items() for suffix in own.split()}
@@ -27,6 +30,12 @@ _IMAGE_START = re.compile(rb"\xff\xd8\xff|\x89PNG|II\*\0|MM\0\*|....ftyp(hei|mif
 def suffix_of(name: str) -> str:
     match = _SUFFIX.search(name)
     return match[0].lower() if match else ""
+
+
+def is_scan(content: bytes) -> bool:
+    """By the first bytes of a DICOM or NIfTI file."""
+    start = _unpacked(content[: 2**12])
+    return start[128:132] == b"DICM" or start[344:348] == b"n+1\0" or start[4:7] == b"n+2"
 
 
 def kind_of(name: str, start: Callable[[], bytes], is_picture: Callable[[], bool]) -> str | None:
@@ -48,10 +57,15 @@ def kind_of(name: str, start: Callable[[], bytes], is_picture: Callable[[], bool
 
 
 def _is_dicom(start: bytes, named: bool) -> bool:
-    if start.startswith(b"\x1f\x8b"):
-        try:
-            start = zlib.decompressobj(wbits=31).decompress(start, START_BYTES)
-        except zlib.error:
-            return False
+    start = _unpacked(start)
     # Old files have no preamble, and begin with a tag of group 2 or 8.
     return start[128:132] == b"DICM" or (not named and start[:2] in (b"\2\0", b"\b\0"))
+
+
+def _unpacked(start: bytes) -> bytes:
+    if not start.startswith(b"\x1f\x8b"):
+        return start
+    try:
+        return zlib.decompressobj(wbits=31).decompress(start, START_BYTES)
+    except zlib.error:
+        return b""

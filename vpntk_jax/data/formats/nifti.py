@@ -26,6 +26,7 @@ from vpntk_jax.data.preparation import Preparation
 _VIEWS = ("LIP", "PIL", "SPL")
 _AXIAL = 2
 _THICK = 1.5  # Voxels that are this much longer one way were acquired as slices.
+_EVEN = 1.03  # Sides that differ by less are meant to be equal.
 _MASK_INTENTS = ("label", "neuroname")
 
 
@@ -112,7 +113,11 @@ def _acquired_axis(image: Any, shape: Sequence[int], sides: np.ndarray) -> int |
     """None for cubic voxels, unless the header names the axis of the slices."""
     if shape.count(1) == 1:
         return shape.index(1)
-    _, middle, longest = np.argsort(sides)
-    return (
-        int(longest) if sides[longest] >= _THICK * sides[middle] else image.header.get_dim_info()[2]
-    )
+    shortest, middle, longest = map(int, np.argsort(sides))
+    if sides[longest] >= _THICK * sides[middle]:
+        return longest
+    if (named := image.header.get_dim_info()[2]) is not None:
+        return named
+    # A scanner's pixels are square, so the odd side is the step from slice to slice.
+    even = [sides[b] <= _EVEN * sides[a] for a, b in ((shortest, middle), (middle, longest))]
+    return None if even[0] == even[1] else longest if even[0] else shortest

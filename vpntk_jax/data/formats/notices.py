@@ -2,16 +2,15 @@
 
 import collections
 import posixpath
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from vpntk_jax.data.checks.concerns import Concern, loss
 from vpntk_jax.data.formats import masks
-from vpntk_jax.data.formats.kinds import suffix_of
+from vpntk_jax.data.formats.kinds import ARCHIVES, COMPANY, suffix_of
 from vpntk_jax.data.formats.scans import Header
 from vpntk_jax.errors import InputError, listed
 
-_ANNOTATIONS = (".mat", ".npy", ".svg")  # Often kept in a folder of their own.
-_FEW_TABLES = 4  # So many of those describe the whole set, and hold no image each.
+_FEW_TABLES = 4  # So many arrays describe the whole set, and hold no image each.
 _IDENTITY = ("issuers", "issuers", "names", "dates of birth")
 
 
@@ -41,9 +40,9 @@ def on_foreign(
         name
         for name in foreign
         if stems.isdisjoint((_stem(name), _stem(_stem(name))))
-        and not (suffix_of(name) in _ANNOTATIONS and posixpath.basename(_stem(name)) in bare)
+        and not (suffix_of(name) in COMPANY and posixpath.basename(_stem(name)) in bare)
     ]
-    if len(lost) <= _FEW_TABLES and all(suffix_of(name) in _ANNOTATIONS for name in lost):
+    if len(lost) <= _FEW_TABLES and all(suffix_of(name) in COMPANY for name in lost):
         lost = []
     if lost and not by_table:
         kinds = listed(sorted({suffix_of(name) or "no extension" for name in lost}))
@@ -55,6 +54,39 @@ def on_foreign(
         )
     elif foreign:
         yield Concern(f"Ignoring files in a format that cannot be read: {listed(foreign, 3)}")
+
+
+def on_archives(
+    others: Collection[str], kept: Collection[str], members: Callable[[str], Iterable[str]]
+) -> Iterator[Concern]:
+    """One that lies among the images may hold more of them, or may have been unpacked there."""
+
+    def holds_more(archive: str) -> bool:
+        top = archive.partition("/")[0] + "/"
+        near = {posixpath.basename(name) for name in kept if name.startswith(top)}
+        suffixes, inner = set(map(suffix_of, near)), map(posixpath.basename, members(archive))
+        return bool(near) and any(suffix_of(n) in suffixes and n not in near for n in inner)
+
+    if packed := next(filter(holds_more, _archive_stems(others)), None):
+        yield Concern(
+            f"{packed} holds further images, but an archive within the data is not read; unpack "
+            "it, or move it away",
+            "grave",
+        )
+
+
+def unread_names(left_out: Mapping[str, str], others: Collection[str]) -> dict[str, str]:
+    """What to say if a class has no examples and one of these names, in lower case."""
+    hidden = {posixpath.dirname(name) for name, what in left_out.items() if what == "masks"}
+    return {
+        posixpath.basename(stem).casefold(): f"{name} is not read; unpack it"
+        for name, stem in _archive_stems(others).items()
+    } | {
+        part.casefold(): f"{folder}/ is taken for segmentation masks; rename the folder and class"
+        for folder in sorted(hidden)
+        for part in folder.split("/")
+        if masks.by_path(f"_/{part}/") != "no"
+    }
 
 
 def on_headers(headers: Mapping[str, Header], as_acquired: bool) -> Iterator[Concern]:
@@ -100,3 +132,7 @@ def refuse_twins(kinds: Mapping[str, str]) -> None:
 
 def _stem(name: str) -> str:
     return name[: len(name) - len(suffix_of(name))].casefold()
+
+
+def _archive_stems(names: Collection[str]) -> dict[str, str]:
+    return {n: n[: -len(end)] for n in names for end in ARCHIVES if n.lower().endswith(end)}

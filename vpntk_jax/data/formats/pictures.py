@@ -44,6 +44,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_FAINT = "the alpha channel leaves it faint all over; if it is a stain, save the file as TIFF"
 _AS_STORED = Preparation()
 _one_huge_picture = threading.Lock()
 
@@ -86,6 +87,7 @@ def open_picture(
         with _in_turn(*file.size):
             picture = _deep_picture(file, stream, preparation) or file
             picture = on_white(picture, _shrinking(picture, least))
+            remarked(picture, *[_FAINT] * _is_faint(file))
             remarked(picture, *["only the first of several frames is read"] * has_more)
             return _finished(picture, size, _turn(file))
 
@@ -140,6 +142,11 @@ def _is_tiff(stream: IO[bytes]) -> bool:
 
 def _in_turn(width: int, height: int) -> contextlib.AbstractContextManager[object]:
     return _one_huge_picture if width * height > _HUGE else contextlib.nullcontext()
+
+
+def _is_faint(file: Image.Image) -> bool:
+    least, most = file.getchannel("A").getextrema() if file.mode == "RGBA" else (0, 0)
+    return least != most and most < 128  # type: ignore[operator]
 
 
 def _shrinking(picture: Image.Image, least: int | None) -> int:

@@ -116,7 +116,8 @@ class Tiff:
             bands = *picture.convert("RGB").split(), Image.fromarray(alpha)
             return Image.merge("RGBa", bands).convert("RGBA")
         # A library that saves an array marks any fourth channel as alpha, unasked.
-        if count == 4 and (extra is None or self._file.is_shaped or self._file.is_ome):
+        unasked = extra is None or self._file.is_shaped or self._file.is_ome
+        if count == 4 and (unasked or alpha.max() < 255):
             return levels.with_fourth(picture, alpha)
         return levels.with_alpha(picture, alpha)
 

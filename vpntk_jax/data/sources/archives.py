@@ -1,6 +1,7 @@
 """zip and tar archives, read in place. Nothing is ever unpacked to disk."""
 
 import io
+import itertools
 import lzma
 import pathlib
 import tarfile
@@ -11,21 +12,22 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import IO, Any
 
-from vpntk_jax.data.sources.trees import Tree, is_clutter
+from vpntk_jax.data.formats.kinds import ARCHIVES
+from vpntk_jax.data.sources.trees import Tree, is_clutter, opened
 from vpntk_jax.errors import InputError
 
-_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 MAX_MEMBERS = 2_000_000
 MAX_MEMBER_BYTES = 2**30
 # An archive that unpacks to more than a member's limit may not be this many times smaller.
 MAX_RATIO = 200
 
 _MAX_PADDING = 2**22  # Of zeros that end a tar. More is the room of a download that stopped.
+_GLANCE = 20  # Members of a tar, which has no index.
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 def is_archive(path: pathlib.Path) -> bool:
-    return path.is_file() and path.name.lower().endswith(_SUFFIXES)
+    return path.is_file() and path.name.lower().endswith(ARCHIVES)
 
 
 def archive_tree(path: pathlib.Path) -> Tree:
@@ -46,6 +48,20 @@ def archive_tree(path: pathlib.Path) -> Tree:
     weakref.finalize(get, archive.close)
     # A compressed tar can only be read forwards.
     return Tree(path, get, sorted(members) if path.suffix.lower() == ".zip" else list(members))
+
+
+def first_names(tree: Tree, name: str) -> list[str]:
+    """Of the files in an archive within `tree`; none if it is damaged."""
+    try:
+        with opened(tree.content(name)) as file:
+            if name.lower().endswith(".zip"):
+                names = [m.filename for m in zipfile.ZipFile(file).infolist() if not m.is_dir()]
+            else:
+                with tarfile.open(fileobj=file) as archive:
+                    names = [m.name for m in itertools.islice(archive, _GLANCE) if m.isfile()]
+    except _DAMAGE:
+        return []
+    return [own for own in names if not is_clutter(own.rpartition("/")[2])]
 
 
 def _zip(path: pathlib.Path) -> tuple[Any, dict[str, Any], Callable[[Any], bytes]]:

@@ -40,7 +40,7 @@ def from_tree(tree: Tree, person_column: str | None, reading: Reading) -> ImageS
         own += own_tables.candidate_columns(table)
         own = own if given else labelling.without_absent_label(own, table.header)
         if keys and found.has_dicom:
-            found, files, cells = tag_tables.keyed_files(found, table, own, *keys)
+            found, files, cells = tag_tables.keyed_files(found, table, own, keys[0], reading)
         else:
             others = _other_splits(whole, tree)
             found, files, cells = label_tables.listed_files(found, table, own, reading, others)

@@ -17,6 +17,7 @@ from vpntk_jax.data.formats.kinds import suffix_of
 from vpntk_jax.data.formats.scans import Header
 from vpntk_jax.data.labels.labelling import heading_key
 from vpntk_jax.data.preparation import Preparation, preparation_of
+from vpntk_jax.data.sources import archives
 from vpntk_jax.data.sources.trees import Tree, opened
 from vpntk_jax.errors import InputError, listed
 from vpntk_jax.runtime.progress import progress
@@ -37,6 +38,7 @@ class Catalogue(NamedTuple):
     entries: dict[str, Entry]
     notes: list[Concern]
     left_out: Mapping[str, str] = {}  # Files that are no examples, and what they are instead.
+    unread: Mapping[str, str] = {}  # As in `ImageSource`.
 
     @property
     def has_dicom(self) -> bool:
@@ -62,11 +64,11 @@ def reader(kind: str) -> Any:
 
 def catalogue(tree: Tree, reading: Reading, tags: Sequence[str] = ()) -> Catalogue:
     """The images in `tree`, and the headers of the scans among them, with these DICOM `tags`."""
-    entries, left_out, foreign, others = {}, {}, [], set()
+    entries, left_out, foreign, rest = {}, {}, [], []
     wanted, preparation = reading.get("format"), preparation_of(reading)
     for name in progress(tree.names, "Listing files", len(tree.names)):
         if (kind := _kind(tree, name)) is None:
-            others.add(suffix_of(name) or "no extension")
+            rest.append(name)
         elif (mask := masks.by_path(name)) == "yes":
             left_out[name] = "masks"
         elif wanted and wanted != (kind if kind != kinds.FOREIGN else "pictures"):
@@ -79,23 +81,26 @@ def catalogue(tree: Tree, reading: Reading, tags: Sequence[str] = ()) -> Catalog
             left_out[name] = "masks"
         else:
             entries[name] = entry
-    others -= set(TABLES)
+    others = {suffix_of(name) or "no extension" for name in rest} - set(TABLES)
     if not entries:
-        rest = sorted({*others, *left_out.values(), *map(suffix_of, foreign)} - {""})
-        found = f", only other files ({listed(rest)})" if rest else ""
+        only = sorted({*others, *left_out.values(), *map(suffix_of, foreign)} - {""})
+        found = f", only other files ({listed(only)})" if only else ""
         where = tree.path / tree.names[0] if len(tree.listing or ()) == 1 else tree.path
         advice = "; convert them to PNG, TIFF or NIfTI" * bool(foreign)
+        advice += "; unpack the archives" * any(n.lower().endswith(kinds.ARCHIVES) for n in rest)
         raise InputError(f"no images (pictures, DICOM or NIfTI) in {where}{found}{advice}")
     notices.refuse_twins({name: entry.kind for name, entry in entries.items()})
     ignoring = f"Ignoring files in {tree.path} that are not images: {listed(sorted(others))}"
+    members = functools.partial(archives.first_names, tree)
     notes = [
         *[Concern(ignoring)] * bool(others),
         *notices.on_left_out(left_out, entries),
         *notices.on_foreign(foreign, entries, bool(reading.get("labels"))),
+        *notices.on_archives(() if reading.get("labels") else rest, entries, members),
     ]
     if any(heading_key(tag) == "patientid" for tag in tags):
         notes += notices.on_shared_identifiers({n: e.header for n, e in entries.items()})
-    return Catalogue(tree, entries, notes, left_out)
+    return Catalogue(tree, entries, notes, left_out, notices.unread_names(left_out, rest))
 
 
 def from_files(
@@ -110,7 +115,7 @@ def from_files(
     if persons := fields.get("persons"):  # A file that adds nothing need name nobody.
         pairs = zip(persons, entries, files, strict=True)
         fields["persons"] = [own or (entry.problem and name) for own, entry, name in pairs]
-    fields["files"] = files
+    fields |= {"files": files, "unread": found.unread}
     fields |= picked_columns(fields, [at for at, _ in places])
     headers = {name: entry.header for name, entry in zip(files, entries, strict=True)}
     notes = [*found.notes, *notices.on_headers(headers, preparation.as_acquired)]

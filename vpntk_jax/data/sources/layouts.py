@@ -5,14 +5,14 @@ import functools
 import re
 from collections.abc import Callable
 
+from vpntk_jax.data.formats import kinds
 from vpntk_jax.data.reading import Reading
 from vpntk_jax.data.sources import image_files, own_tables
 from vpntk_jax.data.sources.splits import find_split, split_kind
 from vpntk_jax.data.sources.trees import Tree
 from vpntk_jax.errors import InputError, listed
 
-# No reader takes these, and they hold a data set's labels, logo or trailer as often as its images.
-_COMPANY = (".npy", ".mat", ".svg", ".mp4")
+_COMPANY = (*kinds.COMPANY, ".mp4")  # A data set may have a trailer too.
 
 
 def images_in(tree: Tree) -> list[str]:

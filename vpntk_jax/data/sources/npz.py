@@ -76,6 +76,10 @@ class Npz:
                 f"'{key}' in {self.path} holds pickled objects; save it as numbers, or as text "
                 "with .astype(str)"
             )
+        with self._archive() as archive:
+            size = archive.getinfo(self._members[key.lower()]).file_size
+        if size < math.prod(shape) * dtype.itemsize:  # Before memory is taken for it.
+            raise InputError(f"'{key}' in {self.path} is cut short of its shape {shape}")
         return shape, dtype
 
     def rows(self, key: str) -> Iterator[np.ndarray]:

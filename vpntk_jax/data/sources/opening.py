@@ -33,11 +33,14 @@ def open_images(
     data: Data,
     person_column: str | None = None,
     usual_split: str = "train",
+    *,
+    person_pattern: str | None = None,
     **reading: Unpack[Reading],
 ) -> ImageSource:
     """Opens a folder, an archive, a file, an (images, labels) pair, "tfds:NAME" or the digits.
 
     `usual_split` is taken from TFDS, parquet, MedMNIST and CelebA if `reading` names none.
+    `person_pattern` only keeps each person within one slice of parquet; `persons_of` names them.
     """
 
     def allow(kind: str, *names: str) -> None:
@@ -86,7 +89,9 @@ def open_images(
         if archives.is_archive(path):
             raise InputError(f"{path} holds parquet files, which are not read in place; unpack it")
         paths = [tree.path / name for name in shards]
-        return parquet.from_parquet(path, paths, person_column, usual_split, reading)
+        return parquet.from_parquet(
+            path, paths, person_column, person_pattern, usual_split, reading
+        )
     if reading.get("format") == "parquet":
         raise InputError("parquet files hold their own labels; --labels does not apply to them")
     kind = "a label table" if reading.get("labels") else "a folder"

@@ -73,7 +73,8 @@ def stylegan_table(name: str, content: bytes, reading: Reading) -> Table | None:
 
 def has_no_classes(tree: Tree) -> bool:
     """As StyleGAN's tool says of a set without labels, whose folders are shards."""
-    return _STYLEGAN in tree.children and _stylegan(tree.read(_STYLEGAN)) == {"labels": None}
+    about = _stylegan(tree.read(_STYLEGAN)) if _STYLEGAN in tree.children else {}
+    return "labels" in about and about["labels"] is None
 
 
 def unused_candidates(found: Catalogue, reading: Reading) -> dict[str, list[str]]:

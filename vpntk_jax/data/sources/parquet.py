@@ -17,9 +17,11 @@ from PIL import Image
 from vpntk_jax.data.base import ImageSource, Indices, Reading, image_source
 from vpntk_jax.data.decoding import Decode
 from vpntk_jax.data.formats.faults import UnreadableImage
+from vpntk_jax.data.formats.kinds import is_scan
 from vpntk_jax.data.formats.pictures import open_picture
 from vpntk_jax.data.labels import labelling
 from vpntk_jax.data.labels.labelling import Column
+from vpntk_jax.data.labels.patterns import matches
 from vpntk_jax.data.preparation import preparation_of
 from vpntk_jax.data.sources import shards, slices
 from vpntk_jax.data.sources.trees import Tree
@@ -38,11 +40,12 @@ def from_parquet(
     root: pathlib.Path,
     paths: Sequence[pathlib.Path],
     person_column: str | None,
+    person_pattern: str | None,
     usual_split: str,
     reading: Reading,
 ) -> ImageSource:
     """`paths` are the parquet files in the folder `root`, or `root` alone."""
-    chosen = _chosen_rows(root, paths, person_column, usual_split, reading)
+    chosen = _chosen_rows(root, paths, person_column, person_pattern, usual_split, reading)
     schema = _schema(chosen)
     image, preparation = _image_column(root, schema, reading), preparation_of(reading)
     offsets = np.cumsum([0, *map(len, chosen.values())])
@@ -58,7 +61,7 @@ def from_parquet(
     def decode(content: bytes, least: int | None) -> Image.Image:
         if not content:
             raise UnreadableImage("the row holds no image, at most a path to one")
-        if content[128:132] == b"DICM" or b"n+1\0" in content[344:348] or content[4:7] == b"n+2":
+        if is_scan(content):
             raise UnreadableImage(
                 "scans in parquet are not read; save them as DICOM or NIfTI files"
             )
@@ -71,8 +74,8 @@ def from_parquet(
                 for content in itertools.compress(_contents(path, image), taken):
                     yield functools.partial(decode, content)
 
-    names, kind = [str(row) for row in range(offsets[-1])], schema.field(image).type
-    named = values(f"{image}.path") if pa.types.is_struct(kind) and "path" in kind.names else [None]
+    names = [str(row) for row in range(offsets[-1])]
+    named = values(f"{image}.path") if _has_paths(schema, image) else [None]
     files = list(map(str, named)) if all(named) else None
     if files is None and reading.get("label_pattern"):
         raise InputError(f"label_pattern needs file names, and {root} has only row numbers")
@@ -95,6 +98,7 @@ def _chosen_rows(
     root: pathlib.Path,
     paths: Sequence[pathlib.Path],
     person_column: str | None,
+    person_pattern: str | None,
     usual_split: str,
     reading: Reading,
 ) -> dict[pathlib.Path, Indices]:
@@ -109,15 +113,24 @@ def _chosen_rows(
 
     def keys(name: str) -> Iterator[bytes]:
         schema = _schema(by_split[name])
-        image, headings = _image_column(root, schema, reading), _person_headings(schema)
+        image = _image_column(root, schema, reading)
+        for path in by_split[name]:
+            persons = persons_in(path, schema, image) or [""] * counts[path]
+            keys = [(person or "").strip().encode() for person in persons]
+            contents = keys if all(keys) else _contents(path, image)
+            yield from (key or content for key, content in zip(keys, contents, strict=True))
+
+    def persons_in(path: pathlib.Path, schema: pa.Schema, image: str) -> Sequence[str | None]:
+        def cells(name: str) -> list[str]:
+            return [labelling.as_text(cell, reading) for cell in _column(path, name).to_pylist()]
+
         if person_column:
             place = Column("person_column", (person_column,)).place(schema.names, root)
-            headings = [schema.names[place]]
-        for path in by_split[name]:
-            cells = _column(path, headings[0]).to_pylist() if headings else [None] * counts[path]
-            persons = [labelling.as_text(cell, reading).encode() for cell in cells]
-            contents = persons if all(persons) else _contents(path, image)
-            yield from (who or content for who, content in zip(persons, contents, strict=True))
+            return cells(schema.names[place])
+        if person_pattern and _has_paths(schema, image):
+            return matches(cells(f"{image}.path"), person_pattern, "person_pattern")
+        headings = slices.likeliest_first(_person_headings(schema))
+        return [slices.first_id(row) for row in zip(*map(cells, headings), strict=True)]
 
     chosen = {}
     for name, rows in slices.chosen_rows(split, sizes, keys, root).items():
@@ -187,6 +200,10 @@ def _image_column(root: pathlib.Path, schema: pa.Schema, reading: Reading) -> st
     name = reading.get("file_column")
     headings = (name,) if name else ("image", "img") if len(found) > 1 else (found[0],)
     return found[Column("file_column", headings).place(found, root)]
+
+
+def _has_paths(schema: pa.Schema, image: str) -> bool:
+    return "path" in getattr(schema.field(image).type, "names", ())
 
 
 def _person_headings(schema: pa.Schema) -> list[str]:

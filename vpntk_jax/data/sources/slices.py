@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 
 from vpntk_jax.data.decoding import Indices
+from vpntk_jax.data.labels.identities import is_placeholder
 from vpntk_jax.data.sources.splits import find_split
 from vpntk_jax.errors import InputError
 
@@ -52,6 +53,22 @@ def chosen_rows(
     if not any(map(len, chosen.values())):
         raise InputError(f"the split {split!r} holds no images")
     return chosen
+
+
+def likeliest_first(headings: Iterable[str]) -> list[str]:
+    """Of columns that may name persons. A patient may have several cases and lesions."""
+    return sorted(headings, key=lambda h: (bool(re.search("case|lesion", h.lower())), h))
+
+
+def first_id(cells: Iterable[str]) -> str:
+    """Among one row's cells in such columns. A slice by a flag or a diagnosis would take whole
+    classes, and only this row may decide what it holds.
+
+    >>> [first_id(row) for row in (["1", "p7"], ["melanoma"], ["ANON"], ["12"])]
+    ['p7', '', '', '12']
+    """
+    ids = (cell for cell in cells if re.search(r"\d", cell) and cell not in ("0", "1"))
+    return next((cell for cell in ids if not is_placeholder(cell)), "")
 
 
 def _parts(split: str) -> list[str]:

@@ -165,7 +165,7 @@ def test_a_table_of_patients_labels_all_their_files(checked, write_dicom, study,
             checked(study, None, "PatientID", **options)
 
 
-def test_one_identifier_for_all_and_a_ct_window_on_x_rays(checked, write_dicom, tmp_path, caplog):
+def test_one_identifier_for_all_and_a_ct_window_on_x_rays(checked, write_dicom, tmp_path):
     for number in range(20):
         write_dicom(
             tmp_path / f"{number % 2}/{number}", np.roll(16 * WIDE, number), PatientID="A17"
@@ -173,9 +173,8 @@ def test_one_identifier_for_all_and_a_ct_window_on_x_rays(checked, write_dicom, 
     with pytest.raises(InputError, match="all 20 files name the same person"):
         checked(tmp_path, None, "PatientID")
     checked(tmp_path, unit="image", window="2048,4096")
-    assert "pure white" not in caplog.text
-    checked(tmp_path, unit="image", window="lung")
-    assert "pure white" in caplog.text
+    with pytest.raises(InputError, match="pure white"):
+        checked(tmp_path, unit="image", window="lung")
 
 
 def test_a_repeated_patient_stops_until_the_unit_is_named(checked, study):

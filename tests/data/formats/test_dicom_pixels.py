@@ -241,7 +241,7 @@ def test_compressed_frames_that_are_missing_give_the_real_cause(said, write):
             for function in ("LINEAR", "LINEAR_EXACT", "SIGMOID")
         ),
         {"WindowCenter": 40, "WindowWidth": 400, "RescaleSlope": 3, "RescaleIntercept": -300},
-        {"VOILUTSequence": table(np.arange(256) ** 2, 16)},
+        {"VOILUTSequence": table(np.linspace(0, 1, 256) ** 2 * 65535, 16)},
         {
             "ModalityLUTSequence": table(WIDE.ravel() * 9, 16),
             "WindowCenter": 900,

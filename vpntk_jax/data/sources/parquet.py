@@ -129,8 +129,9 @@ def _chosen_rows(
             return cells(schema.names[place])
         if person_pattern and _has_paths(schema, image):
             return matches(cells(f"{image}.path"), person_pattern, "person_pattern")
-        headings = slices.likeliest_first(_person_headings(schema))
-        return [slices.first_id(row) for row in zip(*map(cells, headings), strict=True)]
+        headings = _person_headings(schema)
+        rows = zip(*map(cells, headings), strict=True)
+        return [slices.likeliest_id(dict(zip(headings, row, strict=True))) for row in rows]
 
     chosen = {}
     for name, rows in slices.chosen_rows(split, sizes, keys, root).items():

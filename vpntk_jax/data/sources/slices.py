@@ -16,6 +16,7 @@ from vpntk_jax.data.sources.splits import find_split
 from vpntk_jax.errors import InputError
 
 _PART = re.compile(r"([^\[\]]+)(?:\[(-?\d{1,18}%?)?:(-?\d{1,18}%?)?\])?")
+_LESSER = re.compile("(case|lesion)s?", re.IGNORECASE)
 
 
 def by_position(split: str | None) -> bool:
@@ -55,20 +56,21 @@ def chosen_rows(
     return chosen
 
 
-def likeliest_first(headings: Iterable[str]) -> list[str]:
-    """Of columns that may name persons. A patient may have several cases and lesions."""
-    return sorted(headings, key=lambda h: (bool(re.search("case|lesion", h.lower())), h))
+def likeliest_id(cells: Mapping[str, str]) -> str:
+    """Among one row's cells whose headings suggest persons. Only this row may decide.
 
-
-def first_id(cells: Iterable[str]) -> str:
-    """Among one row's cells in such columns. A slice by a flag or a diagnosis would take whole
-    classes, and only this row may decide what it holds.
-
-    >>> [first_id(row) for row in (["1", "p7"], ["melanoma"], ["ANON"], ["12"])]
-    ['p7', '', '', '12']
+    >>> rows = {"case_id": "3", "patient": "Roe"}, {"case": "melanoma"}, {"patient": "ANON"}
+    >>> list(map(likeliest_id, rows))
+    ['Roe', '', '']
     """
-    ids = (cell for cell in cells if re.search(r"\d", cell) and cell not in ("0", "1"))
-    return next((cell for cell in ids if not is_placeholder(cell)), "")
+    # A patient may have several cases and lesions.
+    for heading in sorted(cells, key=lambda h: (bool(_LESSER.search(h)), h)):
+        cell = cells[heading].strip()
+        # A slice by a flag or a diagnosis would take whole classes.
+        is_kind = _LESSER.fullmatch(heading) and re.fullmatch(r"[01]|\D*", cell)
+        if cell and not is_kind and not is_placeholder(cell):
+            return cell
+    return ""
 
 
 def _parts(split: str) -> list[str]:

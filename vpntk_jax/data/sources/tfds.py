@@ -41,12 +41,12 @@ def from_tfds(name: str, person_key: str | None, usual_split: str, reading: Read
     class_names = {key: getattr(features[key], "names", None) for key in usable}
     records_of = functools.cache(lambda split: _records(tfds, builder, split, image_key, title))
     sizes = {split: info.num_examples for split, info in builder.info.splits.items()}
-    who = [person_key] if person_key else slices.likeliest_first(candidates)
+    who = [person_key] if person_key else candidates
 
     def hashed(split: str) -> Iterator[bytes]:
         for record in map(records_of(split).__getitem__, range(sizes[split])):
-            cells = [_text(record, key, class_names[key], reading) for key in who]
-            person = cells[0].strip() if person_key else slices.first_id(cells)
+            cells = {key: _text(record, key, class_names[key], reading) for key in who}
+            person = cells[person_key].strip() if person_key else slices.likeliest_id(cells)
             yield person.encode() or record[image_key]
 
     split = reading.get("split") or usual_split

@@ -10,6 +10,8 @@ from vpntk_jax import InputError
 from vpntk_jax.cli.main import main
 from vpntk_jax.data.batches import all_pixels
 from vpntk_jax.data.sources.opening import open_images
+from vpntk_jax.privacy.budget import make_budget
+from vpntk_jax.privacy.charging import payer_for
 
 
 @pytest.fixture
@@ -85,6 +87,42 @@ def test_it_goes_on_without_a_list_of_classes(few, tmp_path):
     assert found["stops"][0].endswith("--classes=across,down")
     shutil.rmtree(few / "down")
     assert "--unlabelled" in vpntk_jax.preview(few, out=tmp_path / "out")["stops"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"classes": "acros,dwon"}, "did you type"),
+        ({"classes": "across,down", "person_pattern": "("}, "no regular expression"),
+    ],
+)
+def test_it_goes_on_after_a_wrong_flag(few, tmp_path, options, cause):
+    found = vpntk_jax.preview(few, out=tmp_path / "out", **options)
+    assert found["images"] == 6 and cause in found["stops"][0]
+
+
+def test_it_tells_what_the_ledger_would_refuse(few, tmp_path):
+    def stops(**options):
+        found = vpntk_jax.preview(few, out=tmp_path / "out", classes="across,down", **options)
+        return "".join(found["stops"])
+
+    assert stops() == ""
+    budget = make_budget(epsilon=1, rho=None, delta=1e-5)
+    payer_for(None, few).charge(budget, sha256="0", job="release", out="run", note=None)
+    assert "--raise_total" in stops()
+    assert "kept for each image" in stops(person_pattern=r"\d+")
+
+
+def test_it_names_a_faulty_file_and_the_cause(write_dicom, tmp_path):
+    ramp = np.arange(256, dtype=np.uint16).reshape(16, 16)
+    write_dicom(tmp_path / "ct/a/sound.dcm", ramp, WindowCenter=128, WindowWidth=256)
+    write_dicom(tmp_path / "ct/b/dark.dcm", ramp, WindowCenter=9000, WindowWidth=100)
+    signed = np.where(ramp < 32, -2000, ramp * 4).astype(np.int16).view(np.uint16)
+    tags = {"Modality": "CT", "RescaleIntercept": -1024, "RescaleSlope": 1}
+    write_dicom(tmp_path / "ct/b/wraps.dcm", signed, **tags)
+    found = warnings(tmp_path / "ct", tmp_path)
+    assert "In b/dark.dcm, the file's own window leaves it black" in found
+    assert "In b/wraps.dcm, negative CT values" in found and "sound" not in found
 
 
 def test_a_crop_that_loses_much_is_a_warning(stripes, tmp_path):

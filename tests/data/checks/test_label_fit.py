@@ -25,13 +25,29 @@ def test_a_slip_in_the_classes_stops_however_few_it_loses(count, reading):
 def test_a_subset_of_the_classes_needs_a_flag():
     counts = {"grade 1": 10, "grade 2": 10, "grade 4": 10}
     with pytest.raises(InputError, match=r"10 of 30 .*'grade 4'.*--skip_unlisted"):
-        check(counts, "grade 1,grade 2,grade 3")
+        check(counts, "grade 1,grade 2")
     assert (check(counts, "grade 1,grade 2,grade 3", skip_unlisted=True) < 0).sum() == 10
 
 
 def test_a_class_may_be_absent_and_a_few_labels_stray(caplog):
     assert (check({"cat": 50, "dog": 48, "dogg": 2}, "cat,dog,fox") < 0).sum() == 2
     assert "'dogg' (2, close to 'dog')" in caplog.text and "noise: fox" in caplog.text
+
+
+@pytest.mark.parametrize("reading", [{}, {"multi_label": True}])
+def test_a_rare_class_is_not_lost_to_another_word_or_spelling(reading):
+    common = {"nevus": 500, "keratosis": 500}
+    with pytest.raises(InputError, match=r"no example has the label 'melanoma'.*'MEL'"):
+        check(common | {"MEL": 9}, "nevus,keratosis,melanoma", **reading)
+    with pytest.raises(InputError, match=r"5 examples .* 'melanoma', and 4 more have 'melanom'"):
+        check(common | {"melanoma": 5, "melanom": 4}, "nevus,keratosis,melanoma", **reading)
+    found = check(common | {"MEL": 9}, "nevus,keratosis,melanoma", skip_unlisted=True, **reading)
+    assert len(found) == 1009
+
+
+def test_skipping_never_leaves_one_class():
+    with pytest.raises(InputError, match=r"'kitten'.*'cat'"):
+        check({"cat": 50, "dog": 50}, "kitten,dog", skip_unlisted=True)
 
 
 def test_small_losses_add_up():

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 
@@ -91,6 +92,12 @@ def test_columns_by_flag_and_labels_in_any_case(read):
         (CLEAN.replace("NA,bo", "#N/A,bo"), "1 of 3 .* no label"),
         (CLEAN.replace("NA,ann", ",ann"), "merged cells"),
         (CLEAN.replace("007", '"007').replace("NA,bo", 'NA",bo'), "line 2 .* swallows .* line 3"),
+        (
+            'file,label,who,note\na/1.png,007,ann,"big, dark\nb/1.png,NA,bo,5" wide',
+            "line 2 .* swallows .* line 3",
+        ),
+        (CLEAN.replace("NA,bo", "NA\0,bo"), "line 3 holds a NUL"),
+        (CLEAN.replace("007", "").replace("NA", "#N/A"), "their column is empty"),
         (CLEAN + "label,file,who\n", "line 5 .* second header"),
         (CLEAN.replace("b/1.png,NA,bo\n", ""), r"no row .*b/1\.png.*--skip_unlisted"),
         (CLEAN.encode("utf-16-le").replace(b"\xe9", b"e"), "--encoding"),
@@ -139,6 +146,11 @@ def test_json_as_an_array_or_in_lines(read, name, text):
         ('{"file": "a/1.png", "label": "x", "label": "y"}', "two values for 'label'"),
         ('{"file": "a/1.png"}\n\n{"file": ', "line 3"),
         ('[{"file": "a/1.png"}, 7]', "record 2"),
+        ('[\n{"file": "a/1.png"},\n]', "line 3 .* not valid JSON"),
+        ('{"file": "a/1.png"\n{"file": "b/1.png"}', "line 1 .* not valid JSON"),
+        ('{"images": [{"file": "a/1.png"}]}', "one JSON object, with the keys images"),
+        ('[{"file": "a/1.png", "label": {"name": "x"}}]', "'label' in record 1 .* is an object"),
+        ("[]", "empty"),
         pytest.param("[" * 100_000, "line 1", id="deep"),
     ],
 )
@@ -183,8 +195,14 @@ def test_a_doubtful_workbook(read, content, cause):
         read(content(), "t.xlsx")
 
 
-def test_an_error_in_a_workbook_is_not_an_empty_list(read, tmp_path):
-    (tmp_path / "t.xlsx").write_bytes(workbook(ROWS, change=lambda s: s.cell(5, 2, "#N/A")))
+def test_a_packed_table_is_not_blamed_on_its_encoding(read):
+    with pytest.raises(InputError, match="unpack it"):
+        read(gzip.compress(CLEAN.encode()), "t.csv.gz")
+
+
+@pytest.mark.parametrize("cell", ["#N/A", "=B4"])
+def test_an_error_or_a_bare_formula_is_not_an_empty_list(read, tmp_path, cell):
+    (tmp_path / "t.xlsx").write_bytes(workbook(ROWS, change=lambda s: s.cell(5, 2, cell)))
     source = open_images(tmp_path / "images", labels=tmp_path / "t.xlsx", multi_label=True)
     assert source.labels[:2] == [("007",), None]
 

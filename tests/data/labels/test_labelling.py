@@ -124,10 +124,11 @@ def test_a_table_by_patient_and_groups_from_a_tag(write_dicom, tmp_path):
         (r"^(a|aa)+\1$", "takes too long"),
         ("a{99999999999999999999}", "limit"),
         ("((a{999}){999}){999}", "limit"),
+        ("(?x)a{ 99 999 999 }", "limit"),
         ("(" * 499 + ")" * 499, "no regular expression"),
         ("a" * 1001, "at most"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_pattern_without_end_is_refused(pattern, cause, monkeypatch):
     monkeypatch.setattr(patterns, "_SECONDS", 0.02)

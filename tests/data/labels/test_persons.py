@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 
 from vpntk_jax import InputError
-from vpntk_jax.data.checks.spending import before_spending
+from vpntk_jax.data.checks.spending import before_spending, spending_concerns
 from vpntk_jax.data.labels.classes import Classes
+from vpntk_jax.data.labels.labelling import is_person_heading
 from vpntk_jax.data.labels.persons import checked_persons, persons_of
 from vpntk_jax.data.sources.features import FeatureTable
+
+ANY = Classes(("ill", "well"), "given")
 
 
 def table(files, labels=None, **fields):
@@ -68,6 +71,17 @@ def offered(source, flag):
         ["{c}/Roe_{name}_1961-03-04/{n}.png"],
         ["{c}/patient{p:05}/study{i}/view1_frontal.jpg"],
         ["{c}/{name}_{name}son_000{i}.jpg"],
+        ["{c}/site{k}_{p:04}_{i}.png", "{c}/site7_{p:04}_{i}.png"],
+        ["{c}/{k}_{p:04}_{i}.png"],
+        ["{c}/train_{p:04}_{i}.png"],
+        ["{c}/img{n}_id{p}.png"],
+        ["{c}/patient_{name}_{i}.png"],
+        ["{c}/patient_4a{p:02}f1_{i}.png"],
+        ["{c}/TCGA-A1-A{p:02}B-01Z_{n}.png"],
+        ["{c}/p1{k}/p1{k}{p:06}/{n}.png"],
+        ["{c}/ADNI_002_S_{p:04}_MR_{i}.nii", "{c}/ADNI_011_S_{p:04}_MR_{i}.nii"],
+        ["{c}/sub-NDAR4{name}_ses-{i}_T1w.nii.gz"],
+        ["{c}/{name}_seq{view}.nii.gz"],
         ["{c}/p{p}_{view}.nii.gz"],
         ["{c}/{name}_{view}.nii"],
         ["{c}/BraTS20_Training_{p:03}_{view}.nii"],
@@ -80,6 +94,7 @@ def offered(source, flag):
 def test_repeats_in_names_stop_with_a_pattern_that_works(forms):
     files, truth = layout(*forms)
     found = persons_of(table(files), None, offered(table(files), "person_pattern"))
+    assert not [c for c in spending_concerns(table(files), ANY, found) if "patient's" in c.text]
     assert len(set(zip(found, truth, strict=True))) == len(set(found)) == 12
 
 
@@ -96,7 +111,13 @@ def test_repeats_in_names_stop_with_a_pattern_that_works(forms):
         "{c}/img_{k}_{n}.png",
         "{c}/batch{p}_{n}.png",
         "{c}/Tr-gl_{n:04}.jpg",
-        "{c}/{c} ({n}).png",
+        "{c}/image ({n}).png",
+        "{c}/{p:02}-03-2021_{n}.png",
+        "{c}/{p}0x_{n}.png",
+        "{c}/n014407{p:02}_{n}.JPEG",
+        "{c}/16000000{p:02}.{n}.png",
+        "{c}/1{p:02}CANON/IMG_{n:04}.JPG",
+        "{c}/hospital_{p}/{n}.png",
         "{c}/images/{n}.png",
         "{c}/batch_{p}/{n}.png",
         "{c}/2021-{p:02}/{n}.png",
@@ -111,6 +132,27 @@ def test_ordinary_names_do_not_stop(form):
     files, _ = layout(form)
     for labels in (None, [None] * len(files)):
         assert persons_of(table(files, labels), None, None) in (None, files)
+
+
+@pytest.mark.parametrize(
+    "copy",
+    ["IMG_{} (1).png", "IMG_{} 2.png", "IMG_{} - Copy.png", "IMG_{} copy 2.png", "IMG_{}.jpg"],
+)
+def test_a_file_managers_copies_are_no_persons(copy):
+    files = [
+        f"{c}/{form.format(n)}" for c in "ab" for n in range(9) for form in ("IMG_{}.png", copy)
+    ]
+    assert persons_of(table(files), None, None) is None
+
+
+def test_a_second_image_under_a_bare_number_is_a_persons():
+    files = [f"{'ab'[n % 2]}/{4400 + n}{end}.png" for n in range(9) for end in ("", " (2)")]
+    assert len(set(persons_of(table(files), None, offered(table(files), "person_pattern")))) == 9
+
+
+def test_a_pattern_that_misses_files_says_so():
+    with pytest.raises(InputError, match=r"by --person_pattern.*: b/x\.png;"):
+        persons_of(table(["a/p1.png", "b/x.png"]), None, r"p\d")
 
 
 def test_numbers_that_restart_in_each_class_are_no_persons():
@@ -136,6 +178,57 @@ def test_a_column_stops_only_where_persons_repeat():
     assert persons_of(table(files, person_candidates=columns), None, None) is None
 
 
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "Pat.-Nr.",
+        "ID paciente",
+        "bcr_patient_barcode",
+        "originalPatientID",
+        "case_submitter_id",
+        "slide_id",
+        "Accession",
+        "StudyInstanceUID",
+    ],
+)
+def test_headings_that_may_name_persons(heading):
+    assert is_person_heading(heading)
+    files = [f"{'ab'[n % 2]}/{n}.png" for n in range(6)]
+    source = table(files, person_candidates={heading: list("112345")})
+    assert offered(source, "person_column") == heading
+
+
+def test_other_headings():
+    others = ["id", "patient_age", "Patient Sex", "patient_image_id", "case_type_id", "study_id"]
+    assert not list(filter(is_person_heading, others))
+
+
+def test_ids_below_a_merged_cell_stop_before_persons_are_named():
+    files = [f"{'ab'[n % 2]}/{n}.png" for n in range(6)]
+    source = table(files, person_candidates={"patient": ["P1", "", "P2", "", "", "P3"]})
+    with pytest.raises(InputError, match=r"merged cell.*--person_column=patient"):
+        persons_of(source, None, None)
+
+
+def test_namesakes_and_numbered_lesions_are_not_one_patient(caplog):
+    files, truth = layout("{c}/{n}.png")
+    names = [f"Roe {'AABCDEFGHIJK'[p]}" for p in truth]
+    source = table(
+        files, person_candidates={"Patient Name": names, "lesion_id": ["1", "2", "3"] * 12}
+    )
+    before_spending(source, ANY, list(map(str, truth)))
+    assert "by Patient Name" in caplog.text
+    with pytest.raises(InputError, match="by Patient Name"):
+        before_spending(source, ANY, files)
+
+
+def test_classes_and_sites_are_no_persons():
+    files = [f"{ANY.names[n % 2]}/{n}.png" for n in range(200)]
+    for persons in (table(files).labels, ["north", "south", "east", "west"] * 50, ["A"] * 200):
+        with pytest.raises(InputError, match="would be noise"):
+            before_spending(table(files), ANY, persons)
+
+
 def test_persons_that_split_a_patient_stop():
     files, truth = layout("{c}/person{p}_{n}.png")
     classes, singles = Classes(("ill", "well"), "given"), list(map(str, range(len(files))))
@@ -150,7 +243,10 @@ def test_persons_that_split_a_patient_stop():
 @pytest.mark.parametrize(
     ("persons", "cause"),
     [
-        *[([who], "rounded") for who in ("1.23450E+11", "1,2345E+11", "1e+17", "3-Mar")],
+        *[
+            ([who], "rounded")
+            for who in ("1.23450E+11", "1,2345E+11", "1e+17", "3-Mar", "2024-03-12")
+        ],
         ([f"123456789{n}12345000" for n in range(4)], "rounded"),
         *[
             ([who], "name no person")
@@ -165,6 +261,8 @@ def test_persons_that_split_a_patient_stop():
             )
         ],
         *[([who], "name no person") for who in ("####", "-1", "N.A.", "#NAME?", "\u200b", None)],
+        (["ditto"], "name no person"),
+        *[([who], "several persons") for who in ("Q1, Q2", "Q1/Q2")],
         (["000000"] * 5, "name no person"),
         *[([f"P7{mark}"], "invisible") for mark in "\u200b\ufeff\xad\u200e\0\ufffd\u200d"],
         *[

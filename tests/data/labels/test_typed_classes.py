@@ -60,6 +60,33 @@ def test_the_spelling_and_order_are_the_users():
     assert classes.indices(source.labels).tolist() == [2, 0]
 
 
+def test_words_may_be_parted_in_any_way_but_the_closest_spelling_wins():
+    source = labelled(["SeaLake", "sea_lake", "sea lake\u200b", "1-2", "12"])
+    assert typed_classes(source, ["Sea lake", "12"]).indices(source.labels).tolist() == [
+        0,
+        0,
+        0,
+        -1,
+        1,
+    ]
+    assert typed_classes(source, ["sealake", "sea_lake"]).indices(source.labels)[:2].tolist() == [
+        0,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("mark", "|;")
+def test_lists_are_offered_as_findings(mark):
+    labels = ["Edema", f"Edema{mark}Mass", "No Finding"]
+    assert refusal(labels).endswith(f"--label_separator='{mark}' --classes=Edema,Mass")
+    source = labelled(labels, label_separator=mark)
+    assert typed_classes(source, "Edema,Mass").indices(source.labels).tolist() == [
+        [1, 0],
+        [1, 1],
+        [0, 0],
+    ]
+
+
 def test_numbered_columns_are_named_in_order():
     hot = [[1, 0], [0, 1], [1, 1]]
     assert "2 columns in order" in refusal(hot, multi_label=True)

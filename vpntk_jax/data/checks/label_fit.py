@@ -13,18 +13,20 @@ from vpntk_jax.data.labels.classes import (
     is_no_finding,
     splits_concern,
 )
+from vpntk_jax.data.labels.persons import Source
 from vpntk_jax.data.labels.spelling import near_miss
 from vpntk_jax.data.reading import Reading
 from vpntk_jax.errors import listed
 
 _MOST_COMPARED = 50  # Labels whose spelling is compared with the classes'.
+_MOST_MISSPELT = 0.1  # Of a class, which may be too rare to count among all examples.
 
 
-def label_concerns(source: Labelled, classes: Classes, unreadable: int = 0) -> Iterator[Concern]:
+def label_concerns(source: Source, classes: Classes, unreadable: int = 0) -> Iterator[Concern]:
     """`unreadable` examples without a label are counted as lost elsewhere."""
     if classes.unlabelled:
         if not source.reading.get("unlabelled"):
-            yield Concern("The images have no labels, and are taken as one class")
+            yield _unlabelled(source)
         return
     counts: collections.Counter[str | int] = collections.Counter()
     for label, count in collections.Counter(source.labels).items():
@@ -44,14 +46,57 @@ def label_concerns(source: Labelled, classes: Classes, unreadable: int = 0) -> I
         pairs = [f"{name!r}, but {unlisted[near]:,} have {near!r}" for name, near in slips.items()]
         meant = classes_flag([slips.get(name, name) for name in classes.names])
         yield Concern(f"no example has the label {listed(pairs, 3)}; pass {meant}", "grave")
-    elif empty:
-        yield Concern(f"These classes have no examples, and will be noise: {listed(empty)}")
+    else:
+        sizes = [0] * len(classes.names)
+        for label, count in counts.items():
+            sizes[places[label]] += count * (places[label] >= 0)
+        yield from _thinned(dict(zip(classes.names, sizes, strict=True)), unlisted, source.reading)
     if classes.multi_label:
         yield from _finding_concerns(source, classes, unlisted)
     else:
         yield from _class_concerns(source, classes, unlisted, are_lists(found))
     if (bare := source.labels.count(None) - unreadable) > 0:
         yield from _bare_concerns(bare, len(source.labels), source.reading)
+
+
+def _unlabelled(source: Source) -> Concern:
+    """Arrays come without labels on purpose, but a folder's table is easily forgotten."""
+    if source.files is None and not source.headings:
+        return Concern("The images have no labels, and are taken as one class")
+    return Concern(
+        "the images have no labels; name them with --labels, --label_column or --label_pattern, "
+        "give the folder above the class folders, or pass --unlabelled for synthesis",
+        "grave",
+    )
+
+
+def _thinned(
+    sizes: Mapping[str, int], unlisted: Mapping[str, int], reading: Reading
+) -> Iterator[Concern]:
+    """Classes whose examples may be under another word or spelling."""
+    empty = [name for name, size in sizes.items() if not size]
+    meant = {label: near_miss(label, sizes) for label in list(unlisted)[:_MOST_COMPARED]}
+    strange = {label: unlisted[label] for label, name in meant.items() if not name}
+    on_purpose = reading.get("skip_unlisted") and len(sizes) - len(empty) > 1
+    if empty and strange and not on_purpose:
+        yield Concern(
+            f"no example has the label {listed(list(map(repr, empty)), 3)}, while some have other "
+            f"labels ({listed(list(map(repr, strange)), 3)}); type those in --classes"
+            + ", or pass --skip_unlisted if those are other classes"
+            * (len(sizes) - len(empty) > 1),
+            "grave",
+        )
+    elif empty:
+        yield Concern(f"These classes have no examples, and will be noise: {listed(empty)}")
+    for name in () if reading.get("skip_unlisted") else sorted(set(filter(None, meant.values()))):
+        slips = [label for label in meant if meant[label] == name]
+        if (lost := sum(map(unlisted.__getitem__, slips))) > _MOST_MISSPELT * (lost + sizes[name]):
+            yield Concern(
+                f"{sizes[name]:,} examples have the label {name!r}, and {lost:,} more have "
+                f"{listed(list(map(repr, slips)), 3)}; spell them alike, or pass --skip_unlisted "
+                "if those are other classes",
+                "grave",
+            )
 
 
 def _bare_concerns(bare: int, total: int, reading: Reading) -> Iterator[Concern]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vpntk_jax.data.checks.concerns import Concern, loss
+from vpntk_jax.data.checks.concerns import MOST_LOST, Concern, loss
 from vpntk_jax.data.decoding import Decoder, Indices
 from vpntk_jax.data.reading import Reading
 from vpntk_jax.errors import listed
@@ -14,6 +14,7 @@ from vpntk_jax.errors import listed
 NEARLY_ALL = 0.9
 
 _TOLERANCE = 0.01  # Of the range.
+_CLIPPED_AWAY = 0.5  # Of an image's pixels.
 # The part of a 16-bit range that 12 bits fill, and 14.
 _NARROW, _DIM = 1 / 15, 1 / 3.9
 # The same for all data: the user's flag is published, so no pixel may have chosen it.
@@ -46,9 +47,9 @@ def reading_concerns(decoder: Decoder, rows: Indices, reading: Reading) -> Itera
     elif not_finite:
         yield loss(not_finite, len(rows), "hold NaN or infinite values", "fill those in")
     yield from _remarks(decoder, rows)
-    ranged = looks[looks["readable"] & ~np.isnan(looks["range"][:, 0])]
-    if len(ranged):
-        yield from _range_concerns(ranged, decoder)
+    ranged = looks["readable"] & ~np.isnan(looks["range"][:, 0])
+    if ranged.any():
+        yield from _range_concerns(looks[ranged], rows[ranged], decoder)
 
 
 def _remarks(decoder: Decoder, rows: Indices) -> Iterator[Concern]:
@@ -59,10 +60,14 @@ def _remarks(decoder: Decoder, rows: Indices) -> Iterator[Concern]:
     return (Concern(f"In {listed(own)}, {remark}") for remark, own in names.items())
 
 
-def _range_concerns(looks: np.ndarray, decoder: Decoder) -> Iterator[Concern]:
+def _range_concerns(looks: np.ndarray, rows: Indices, decoder: Decoder) -> Iterator[Concern]:
     (least, most), (low, high) = looks["values"].T, looks["range"].T
     if not looks["values"].any():  # No range can cure zeros; the checks call such images black.
         return
+
+    def named(chosen: np.ndarray) -> str:
+        return listed([decoder.names[row] for row in rows[chosen]], 3)
+
     width, preparation = high - low, decoder.preparation
     outside = (least < low - _TOLERANCE * width) | (most > high + _TOLERANCE * width)
     span, used = f"the range {low[0]:g} to {high[0]:g}", (most - least) / width
@@ -71,8 +76,14 @@ def _range_concerns(looks: np.ndarray, decoder: Decoder) -> Iterator[Concern]:
             f"the images' values do not fit {span}; declare theirs, as with {_USUAL_RANGES}",
             "grave",
         )
+    elif (spoilt := outside & (looks["white"] > _CLIPPED_AWAY)).mean() > MOST_LOST:
+        yield Concern(
+            f"{spoilt.sum():,} of {len(looks):,} images lie so far outside {span} that they turn "
+            f"white ({named(spoilt)}); bring all to one range",
+            "grave",
+        )
     elif outside.any():
-        yield Concern(f"Clipping {outside.sum()} images to {span}")
+        yield Concern(f"Clipping {outside.sum():,} images to {span}: {named(outside)}")
     elif preparation.value_range is None and (deep := width > 255).any():
         text = f"the images fill little of {span}; declare their own, as with {_USUAL_RANGES}"
         if np.mean(used[deep] <= _NARROW) >= NEARLY_ALL:

@@ -27,7 +27,7 @@ _FEWEST_FULL_NAMES = 4
 _OTHER_LABELS = "label the images with --labels, --label_column or --label_pattern"
 
 
-def missing_list(found: Sequence[str], name_persons: bool = False) -> str:
+def missing_list(found: Sequence[str], other_flags: str = "", name_persons: bool = False) -> str:
     """The message for a spend without --classes, given the labels that the data holds."""
     start = "class names are published, so they must be typed with --classes"
     if all(map(_SHARD.fullmatch, found)):
@@ -41,7 +41,8 @@ def missing_list(found: Sequence[str], name_persons: bool = False) -> str:
             f"{_OTHER_LABELS}, or pass --unlabelled for synthesis; and protect each folder as one "
             "person with --person_pattern='^([^/]+)/'"
         )
-    return f"{start}. If these labels from the data tell of no person, pass {classes_flag(found)}"
+    flags = other_flags + classes_flag(found)
+    return f"{start}. If these labels from the data tell of no person, pass {flags}"
 
 
 def look_like_persons(found: Sequence[str]) -> bool:

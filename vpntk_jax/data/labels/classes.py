@@ -13,7 +13,7 @@ from jaxtyping import Bool, Int
 from vpntk_jax.data.base import Label, Reading
 from vpntk_jax.data.checks.concerns import Concern
 from vpntk_jax.data.labels import class_hints
-from vpntk_jax.data.labels.spelling import loose_key, matching_key, near_miss
+from vpntk_jax.data.labels.spelling import loose_key, matching_key, near_miss, words_key
 from vpntk_jax.data.sources.splits import look_like_splits
 from vpntk_jax.errors import InputError, listed
 
@@ -21,7 +21,7 @@ MAX_CLASSES = 1000
 UNLABELLED = "unlabelled"  # The one class of images that have no labels.
 
 _MAX_FOLDER_BYTES = 255
-_NO_FINDING = ("no finding", "no findings", "no_finding")
+_NO_FINDING = ("nofinding", "nofindings")
 # Control characters, broken text, line breaks, and overrides of the text's direction.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e]")
 # What some file system forbids or hides, and a % that would read as an escape.
@@ -76,14 +76,15 @@ class Classes:
         return np.ascontiguousarray(hot[:, :-1])
 
     def places(self, found: Iterable[str | int]) -> dict[str | int, int]:
-        exact = {matching_key(name): index for index, name in enumerate(self.names)}
-        loose = {loose_key(name): index for index, name in enumerate(self.names)}
+        keys = (matching_key, loose_key, words_key)  # The closest spelling wins.
+        indices = [{key(name): at for at, name in enumerate(self.names)} for key in keys]
         numbered = all(map(str.isdigit, self.names))
 
         def place(label: str | int) -> int:
             if isinstance(label, int) and not numbered:  # The names are those of the columns.
                 return label if label < len(self.names) else -1
-            return exact.get(matching_key(str(label)), loose.get(loose_key(str(label)), -1))
+            fits = (own.get(key(str(label))) for key, own in zip(keys, indices, strict=True))
+            return next((at for at in fits if at is not None), -1)
 
         return {label: place(label) for label in found}
 
@@ -110,6 +111,8 @@ def typed_classes(
     found = _found_names(source.labels, source.classes)
     if concern := splits_concern(found, ()):
         raise ClassesNotTyped(concern.text)
+    if not _name_patients(source) and (offer := _as_lists(source, found)):
+        raise ClassesNotTyped(offer)
     if not 2 <= len(found) <= MAX_CLASSES and not class_hints.look_like_persons(found):
         raise ClassesNotTyped(
             f"class names are published, so type from 2 to {MAX_CLASSES:,} with --classes; the "
@@ -122,7 +125,7 @@ def typed_classes(
             f"class names are published, so they must be typed; name the labels' {len(found)} "
             f"columns in order, as with {class_hints.classes_flag(found)}"
         )
-    message = class_hints.missing_list(found, _name_patients(source))
+    message = class_hints.missing_list(found, name_persons=_name_patients(source))
     raise ClassesNotTyped(message + "; if they are lists, see --label_separator" * are_lists(found))
 
 
@@ -138,7 +141,12 @@ def classes_of(
     source: Labelled, given: Sequence[str] | Classes | None = None, unlabelled: bool = False
 ) -> Classes:
     """The `given` list, or the format's, or the data's. `unlabelled` allows data without labels."""
-    bare = set(source.labels) == {None} and not _asks_for_labels(source.reading)
+    bare = set(source.labels) == {None}
+    if bare and _asks_for_labels(source.reading):
+        raise InputError(
+            "the data has no labels: their column is empty, or holds only errors such as #N/A or "
+            "formulas that no spreadsheet has calculated"
+        )
     if bare and unlabelled and given is None:
         return Classes((UNLABELLED,), "given")
     if isinstance(given, Classes):
@@ -222,7 +230,7 @@ def split_names(names: Sequence[str] | None) -> list[str]:
 
 
 def is_no_finding(name: str) -> bool:
-    return loose_key(name) in _NO_FINDING
+    return words_key(name) in _NO_FINDING
 
 
 def label_names(labels: np.ndarray | None, count: int) -> list[str | None]:
@@ -232,7 +240,12 @@ def label_names(labels: np.ndarray | None, count: int) -> list[str | None]:
     labels = np.asarray(labels)
     if labels.shape not in ((count,), (count, 1)):
         raise InputError(f"labels must be one for each of {count} rows, not shape {labels.shape}")
-    return [label_name(label) for label in labels.ravel().tolist()]
+    # Past this a float no longer holds every whole number, and an id must look rounded.
+    exact = 2.0 ** (np.finfo(labels.dtype).nmant + 1) if labels.dtype.kind == "f" else None
+    return [
+        f"{label:.8e}" if exact and abs(label) > exact else label_name(label)
+        for label in labels.ravel().tolist()
+    ]
 
 
 def folder_of_class(name: str) -> str:
@@ -269,6 +282,16 @@ def _found_names(labels: Sequence[Label], own_list: Sequence[str] | None) -> lis
     multi_label = any(isinstance(label, tuple) for label in labels)
     spellings = {loose_key(name): name for name in reversed(found)}
     return sorted(n for n in spellings.values() if not (multi_label and is_no_finding(n)))
+
+
+def _as_lists(source: Labelled, found: Sequence[str]) -> str | None:
+    """So that "a|b" is not offered as a class."""
+    separator = next((mark for mark in "|;" if any(mark in label for label in found)), None)
+    if not separator or source.reading.get("label_separator") or not are_lists(found):
+        return None
+    lists = [tuple(label.split(separator)) for label in found]
+    findings = _found_names(lists, None)
+    return class_hints.missing_list(findings, f"--label_separator='{separator}' ")
 
 
 def _name_patients(source: Labelled) -> bool:

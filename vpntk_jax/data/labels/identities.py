@@ -19,13 +19,14 @@ _EMPTY_WORD = re.compile(
     r"|hidden|deleted|withheld|confidential|private|unk|unknown|unbekannt|inconnu|desconocido"
     r"|unnamed|unassigned|unspecified|undefined|unavailable|missing|blank|empty|none|null|nil|nan"
     r"|na|not?|available|applicable|known|given|provided|recorded|specified|tb[acd]|pending"
-    r"|dummy|default|placeholder|test|xx+|(no)?(patient|subject|person)?(id|name)?|mrn"
+    r"|same|ditto|idem|dummy|default|placeholder|test|xx+|(no)?(patient|subject|person)?(id|name)?|mrn"
 )
 _EMPTY_PHRASE = re.compile(r"n\W[ad]\W?|(john|jane)\W+doe|doe\W+(john|jane)|-(1|9+)")
 _FILLER_NUMBER = re.compile(r"0+|9{3,}|1{4,}|12345\d*")
 _ROUNDED = re.compile(r"[+-]?\d([.,]\d+e[+-]?|e[+-])\d+", re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _MADE_A_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d", re.IGNORECASE)
+_DATE = re.compile(r"(19|20)\d\d-[01]\d-[0-3]\d([T ]00:00:00)?|[0-3]?\d([./])[0-3]?\d\3(19|20)\d\d")
 _DIGITS_KEPT = 15  # By a spreadsheet, which turns the rest into zeros.
 # Joiners are part of Persian and Indic spelling.
 _INVISIBLE = regex.compile(
@@ -57,6 +58,10 @@ def damage(names: Sequence[str], persons: Sequence[str]) -> str | None:
         return (
             f"persons' ids hold invisible or broken characters ({listed(hidden, 3)}); remove them"
         )
+    for who in counts:
+        parts = re.split(r" *[,;|&+] *| +/ +| and |(?<=\d)/(?=\D)", who)
+        if len(parts) > 1 and all(re.search(r"\d", part) and part in counts for part in parts):
+            return f"{who!r} names several persons; an image can be protected as only one's"
     if twins := _twins(counts):
         show = repr if all(map(str.isascii, twins)) else ascii
         return "are {} and {} one person? Spell them alike, or apart".format(*map(show, twins))
@@ -101,7 +106,8 @@ def _rounded(persons: Iterable[str]) -> list[str]:
     long = [who for who in persons if who.isdecimal() and len(who.lstrip("0")) > _DIGITS_KEPT]
     zeroed = len(long) > 3 and not any(who.lstrip("0")[_DIGITS_KEPT:].strip("0") for who in long)
     changed = [who for who in persons if _ROUNDED.fullmatch(who) or _MADE_A_DATE.fullmatch(who)]
-    return changed or long * zeroed
+    dates = list(filter(_DATE.fullmatch, persons))  # Among ids of another form, as 3-12 becomes.
+    return changed or long * zeroed or dates * (len(dates) < len(persons))
 
 
 def _twins(persons: Iterable[str]) -> tuple[str, str] | None:

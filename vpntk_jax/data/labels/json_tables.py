@@ -29,9 +29,21 @@ def read(
                 f'{unit} {number} of {name} is not one JSON object, such as {{"file": "a.png", '
                 '"label": "cat"}'
             )
+    if not any(records.values()):
+        raise InputError(f"the label table {name} is empty")
     header = list(dict.fromkeys(key for record in records.values() for key in record))
     require_size(name, len(records), len(header))
+    if not is_array and len(records) == 1 and not wanted[0].places(header):
+        raise InputError(
+            f"{name} is one JSON object, with the keys {listed(header, 3)}; a table is an array "
+            'with an object for each image, such as [{"file": "a.png", "label": "cat"}]'
+        )
     for column in wanted:
+        for key in (header[place] for place in column.places(header)):
+            if nested := [n for n, record in records.items() if _is_nested(record.get(key))]:
+                raise InputError(
+                    f"{key!r} in {unit} {nested[0]} of {name} is an object; give text or a number"
+                )
         _require_one_key(name, column, header, list(records.values()))
     rows = {
         number: [as_text(record.get(key), reading) for key in header]
@@ -48,9 +60,16 @@ def _values(name: str, text: str) -> Iterator[tuple[int, Any]]:
         line, counted = line + text.count("\n", counted, start.start()), start.start()
         try:
             value, end = decoder.raw_decode(text, counted)
+        except json.JSONDecodeError as error:
+            at = line if text[counted] == "{" and error.lineno == line + 1 else error.lineno
+            raise InputError(f"line {at} of {name} is not valid JSON: {error.msg}") from error
         except (ValueError, RecursionError) as error:
             raise InputError(f"line {line} of {name} is not one JSON object: {error}") from error
         yield line, value
+
+
+def _is_nested(value: object) -> bool:
+    return any(isinstance(part, dict) for part in (value if isinstance(value, list) else [value]))
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -19,11 +19,19 @@ SEPARATOR = "|"
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "nan": "0", "": "0"}
 _PERSON_HEADING = re.compile(
     r"(anon\w{0,8}?|deid\w{0,8}?|pseudo|study|unique|hashed)?"
-    r"(patient|pat|pt|subject|subj|person|participant|case|celeb|identity|individual|lesion|donor"
+    r"(patient|pat|pt|subject|subj|person|participant|case|celeb|identity|individual|donor"
     r"|volunteer|paciente|patienten)s?"
     r"(ids?|no|nr|num|number|nummer|name|key|code|uid|uuid|identifier|idx|index|hash|barcode)?"
     r"|mrn|pid|ptid|eid|usubjid|empi|nhs(no|number)|(medicalrecord|hospital)(no|number)"
     r"|anon(ymous|ymi[sz]ed)?id|pseudonym|pseudoid"
+)
+# In any order, as in original_patient_id and ID paciente.
+_PERSON_WORDS = {"patient", "paciente", "subject", "participant", "person", "donor", "case"}
+_ID_WORDS = {"id", "uid", "uuid", "identifier", "barcode", "pseudonym", "hash"}
+# What belongs to one person, who may have several.
+_PART_HEADING = re.compile(
+    r"lesions?(id|no|number)?|(slide|wsi|specimen|exam)(id|name|no|number)"
+    r"|accession(no|number)?|(study|series)(instance)?uid"
 )
 _UNCERTAIN = {"absent": 0, "present": 1, "skip": -1}
 
@@ -181,12 +189,29 @@ def is_person_heading(heading: str) -> bool:
     >>> [is_person_heading(h) for h in ("Patient ID", "meta/subj_no", "MRN", "patient_age")]
     [True, True, True, False]
     """
-    return bool(_PERSON_HEADING.fullmatch(re.sub(r"[\W_]", "", heading.rpartition("/")[2].lower())))
+    words = _words(heading)
+    worded = len(words) < 4 and _PERSON_WORDS & set(words) and _ID_WORDS & {*words[:1], *words[-1:]}
+    other = {"image", "file", "study", "visit", "group", "site", "type", "class"} & set(words)
+    return bool(
+        _PERSON_HEADING.fullmatch("".join(words))
+        or is_part_heading(heading)
+        or (worded and not other)
+    )
+
+
+def is_part_heading(heading: str) -> bool:
+    """Such as slide_id: images that share it are one person's, but others may be theirs too."""
+    return bool(_PART_HEADING.fullmatch("".join(_words(heading))))
 
 
 def without_absent_label(columns: Sequence[Column], header: Collection[str]) -> list[Column]:
     """For a table that nobody asked for labels: it may have none."""
     return [c for c in columns if c != USUAL_LABEL or c.places(list(header))]
+
+
+def _words(heading: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading.rpartition("/")[2])
+    return re.findall(r"[^\W_]+", spaced.lower())
 
 
 def _cell(text: str) -> str:

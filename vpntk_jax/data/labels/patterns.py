@@ -41,7 +41,8 @@ def matches(names: Sequence[str], pattern: str, flag: str) -> list[str | None]:
 def _compiled(pattern: str, flag: str) -> "regex.Pattern[str]":
     if not isinstance(pattern, str) or len(pattern) > MAX_PATTERN:
         raise InputError(f"{flag} must be text of at most {MAX_PATTERN:,} characters")
-    counts = [(group, int(n) or 1) for group, n in re.findall(r"(\)?)\s*\{(\d+)", pattern)]
+    bare = re.sub(r"\s|#.*\n", "", pattern)  # Which (?x) allows within a count.
+    counts = [(group, int(n) or 1) for group, n in re.findall(r"(\)?)\{(\d+)", bare)]
     nested = math.prod(count for group, count in counts if group)
     if nested * max((count for group, count in counts if not group), default=1) > _MOST_REPEATS:
         raise InputError(f"{flag} passes the limit of {_MOST_REPEATS:,} counted repeats")

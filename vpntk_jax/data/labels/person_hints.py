@@ -12,11 +12,26 @@ from vpntk_jax.data.labels.class_hints import look_like_persons
 from vpntk_jax.data.labels.patterns import matches
 
 _NUMBER = r"[-_ #]?(?:id|no)?[-_ ]?(?:(?<=[-_ ])[a-z]{1,4})?\d+"
-_SURE_ID = re.compile(
-    rf"(?<![a-z])(?:patient|person|subject|subj|participant|donor|mrn){_NUMBER}|(?<![a-z])sub-\w*?\d+",
+_PERSON = "(?:patient|person|subject|subj|participant|donor|mrn)"
+# Ids that do not end with their first number: BIDS's, a hash, and barcodes that begin with a site.
+_WHOLE_IDS = (
+    r"\bsub-[A-Za-z0-9]+(?=[_/])",
+    rf"(?i:{_PERSON}[-_ ][0-9a-f]{{6,}})(?=[\W_])",
+    r"TCGA-\w\w-\w{4}",
+    r"\d{3}_S_\d{4,}",
+)
+_NUMBERED_ID = re.compile(rf"(?<![a-z])(?:{_PERSON}{_NUMBER}|sub-\d+)", re.IGNORECASE)
+_SURE_ID = re.compile("|".join([*_WHOLE_IDS, f"(?i:{_NUMBERED_ID.pattern})"]))
+_LIKELY_ID = re.compile(
+    r"(?<![a-z])(?:case|pat|pt|pid|sub)[-_ ]?\d+|(?<=\d[-_ ])id[-_]?\d+|^p[-_]?\d+", re.IGNORECASE
+)
+_NAMED_ID = rf"(?i)(?<![a-z]){_PERSON}[-_ ]([^\W\d_]+)"
+# What a file manager or a browser adds to the name of a second copy.
+_COPY = re.compile(
+    r"(?:(.+?)[-_ (]+(?:copy|kopie|copie|copia)\b[ ()\d]*"
+    r"|((?:img|images?|dsc\w?|pic|photo|download)[-_ (]*\d+\)?)(?: ?\(\d\d?\)|[-_ ]\d))",
     re.IGNORECASE,
 )
-_LIKELY_ID = re.compile(r"(?<![a-z])(?:case|pat|pt|pid|sub)[-_ ]?\d+|^p[-_]?\d+", re.IGNORECASE)
 _VIEW = (
     r"t[12](?:w|ce?|gd|n|f)?|flair|adc|dwi|swi|bold|ct|pet|seg|segmentation|mask|gt|label|volume"
     r"|image|img|left|right|l|r|od|os|cc|mlo|ap|pa|frontal|lat|lateral|axial|coronal|sagittal"
@@ -28,13 +43,19 @@ _VIEW_FOLDER = re.compile(rf"(?:{_VIEW})s?(?:t[rs])?", re.IGNORECASE)
 _UP_TO_A_NUMBER = r"\D*[^\W_]*\d"  # To the last digit of the next word that has one.
 _STEP = re.compile(_UP_TO_A_NUMBER)
 # Numbers that count something else than persons.
+_GROUP = r"(?:^|[^a-z])(?:site|cent(?:er|re)|hospital|clinic|class|label|grade|stage)[-_ ]?\d+$"
 _NO_PERSON = re.compile(
-    r"(?:^|[^a-z])(?:batch|part|shard|chunk|fold|set|split|train|test|val|class|label|grade|stage"
-    r"|type|level|site|cent(?:er|re)|cam|camera|scanner|day|week|run|seed|aug|v|tile|row|x|disk"
-    r"|export|folder)s?[-_ ]?\d+$"
+    r"(?:^|[^a-z])(?:(?:batch|part|shard|chunk|fold|set|split|type|level|cam|camera|scanner|day"
+    r"|week|run|seed|aug|v|tile|row|x|disk|export|folder)s?[-_ ]?\d+"
+    r"|(?:train|test|val)[-_ ]?\d\d?)$"
+    rf"|{_GROUP}|^n\d{{8}}$|^1\d{{9}}(?:\d{{3}})?$"  # A WordNet class; seconds since 1970.
+    r"|^[1-9]\d\d(?:canon|apple|nikon|msdcf|media|andro|olymp|_pana|_fuji|gopro|nc?d\d+)$"
     r"|(?<!\d)(?:19|20)\d\d(?:[-_.]?[01]\d(?:[-_.]?[0-3]\d(?:[-_ t]?\d{4,9})?)?)?$"
     r"|^\d+x\d*$",
     re.IGNORECASE,
+)
+_DATE_OR_SIZE_FIRST = re.compile(
+    r"\D*(?:[0-3]?\d([-_.])[0-3]?\d\1(?:19|20)\d\d(?!\d)|\d+(?:x|px)[-_ ])", re.IGNORECASE
 )
 _SHARD_FOLDER = re.compile(r"(?:images?|imgs?|data)[-_ ]?\d+", re.IGNORECASE)
 _FEWEST_PERSONS = 4  # For a bare number to be taken as an id.
@@ -46,13 +67,14 @@ _MOST_IN_A_NAMED_FOLDER = 30  # More suggest a kind, such as a breed, and not a 
 class Hint(NamedTuple):
     pattern: str  # For --person_pattern.
     files: list[str]  # Of one person.
+    persons: int  # That the pattern finds.
 
 
 def repeats_in_paths(
     labels: Mapping[str, Hashable], volumes: bool = False, worded_only: bool = False
 ) -> Hint | None:
     """`labels` has each file's label. With `worded_only`, only ids such as patient12 count."""
-    for pattern in _patterns(labels, volumes, worded_only):
+    for pattern in _patterns(_without_copies(labels), volumes, worded_only):
         files = list(labels)
         persons = matches(files, pattern, "person_pattern")
         if not all(persons):  # Each other file is a person of its own.
@@ -60,13 +82,25 @@ def repeats_in_paths(
             persons = matches(files, pattern, "person_pattern")
         ((person, count),) = collections.Counter(persons).most_common(1)
         own = [file for file, who in zip(files, persons, strict=True) if who == person]
-        return Hint(pattern, own if count > 1 else _named_alike(files))
+        return Hint(pattern, own if count > 1 else _named_alike(files), len(set(persons)))
     return None
 
 
 def worded_ids(files: Sequence[str]) -> list[str | None]:
     """Each file's id where its path has one such as patient12."""
     return [match and match[0] for match in map(_SURE_ID.search, files)]
+
+
+def _without_copies(labels: Mapping[str, Hashable]) -> dict[str, Hashable]:
+    """IMG_7 (1).png and IMG_7.jpg beside IMG_7.png are no sign of a person."""
+    kept: dict[tuple[str, str], str] = {}
+    for file in labels:
+        kept.setdefault((file.rpartition("/")[0], _stem(file)), file)
+    return {
+        file: labels[file]
+        for (folder, stem), file in kept.items()
+        if not ((copy := _COPY.fullmatch(stem)) and (folder, copy[1] or copy[2]) in kept)
+    }
 
 
 def _named_alike(files: Sequence[str]) -> list[str]:
@@ -80,14 +114,38 @@ def _named_alike(files: Sequence[str]) -> list[str]:
 
 def _patterns(labels: Mapping[str, Hashable], volumes: bool, worded_only: bool) -> Iterator[str]:
     """From the surest sign to the faintest."""
-    yield from _by_word(list(labels), _SURE_ID, sure=True)
+    yield from _by_whole_id(list(labels))
+    unread = [file for file in labels if not _has_a_code(file)]
+    yield from _by_word(unread, _NUMBERED_ID, sure=True) if 2 * len(unread) > len(labels) else ()
     if not worded_only:
         yield from _by_folder(labels)
         yield from _by_word(list(labels), _LIKELY_ID, sure=volumes)
         yield from _by_leading_view(list(labels)) if volumes else ()
+        yield from _by_name_after_a_word(labels)
         yield from _by_number(labels)
         yield from _by_view(list(labels), volumes)
+        yield from _by_last_word(labels) if volumes else ()
         yield from _by_full_name(labels)
+
+
+def _by_whole_id(files: Sequence[str]) -> Iterator[str]:
+    """sub-A7x2_T1w. Plain numbers are left to `_by_word`, which sees through their spelling."""
+    for pattern in _WHOLE_IDS:
+        ids = [match[0] for match in map(re.compile(pattern).search, files) if match]
+        if len(set(ids)) < len(ids) and not all(map(_NUMBERED_ID.fullmatch, ids)):
+            yield f"({pattern})/?"
+
+
+def _has_a_code(file: str) -> bool:
+    """An id that only begins like a numbered one."""
+    return bool((own := _SURE_ID.search(file)) and not _NUMBERED_ID.fullmatch(own[0]))
+
+
+def _by_name_after_a_word(labels: Mapping[str, Hashable]) -> Iterator[str]:
+    """patient_roe_1, where the names are finer than the classes."""
+    names = [match[1] for file in labels if (match := re.search(_NAMED_ID, _name(file)))]
+    if len(names) > len(set(names)) > max(_FEWEST_PERSONS, 2 * len(set(labels.values()))):
+        yield _NAMED_ID
 
 
 def _by_word(files: Sequence[str], word: re.Pattern[str], sure: bool) -> Iterator[str]:
@@ -132,6 +190,9 @@ def _by_folder(labels: Mapping[str, Hashable]) -> Iterator[str]:
             continue
         if any(str(labels[file]).casefold() == path[-1].casefold() for file, path in held.items()):
             continue
+        inner = [path[depth:] for path in paths.values() if len(path) > depth + 1]
+        if len(inner) == len(held) and all(_is_sorted_into(*path[:2]) for path in inner):
+            continue
         numbered = [name for name in names if re.search(r"\d", name)]
         if 2 * sum(map(_holds_no_person, names)) > len(names):
             found = False
@@ -150,8 +211,9 @@ def _by_folder(labels: Mapping[str, Hashable]) -> Iterator[str]:
 
 def _by_number(labels: Mapping[str, Hashable]) -> Iterator[str]:
     """00013_005 or C33P1_cell_7: a numbered start that some files of a class share, but not all."""
-    starts = _starts(list(labels))
+    starts = _starts([file for file in labels if not _DATE_OR_SIZE_FIRST.match(_name(file))])
     places = {file: (file.rpartition("/")[0], labels[file]) for file in starts}
+    starts = _past_groups(starts, places)
     sizes = collections.Counter(
         (places[file], start) for file, start in starts.items() if not _NO_PERSON.search(start)
     )
@@ -160,7 +222,7 @@ def _by_number(labels: Mapping[str, Hashable]) -> Iterator[str]:
     several = len({start for _, start in sizes}) >= (2 if coded else _FEWEST_PERSONS)
     finer = coded or len(sizes) > len({place for place, _ in sizes})
     if several and finer and repeats >= max(2, _FEWEST_REPEATS * len(labels)):
-        yield f"^({'|'.join(_start_shapes(list(labels)))})"
+        yield f"^({'|'.join(_few_shapes(starts))})"
 
 
 def _by_view(files: Sequence[str], volumes: bool) -> Iterator[str]:
@@ -179,6 +241,18 @@ def _by_leading_view(files: Sequence[str]) -> Iterator[str]:
     inner = [_stem(f) for f in files if any(map(_VIEW_FOLDER.fullmatch, f.split("/")[-2:-1]))]
     if len(set(inner)) < len(inner):
         yield "^([^.]+)"
+
+
+def _by_last_word(labels: Mapping[str, Hashable]) -> Iterator[str]:
+    """ann_mprage, ann_dti, bob_mprage and bob_dti: sequences of any name, for several persons."""
+    pattern = r"^(.+)[-_ ]([^\W\d_][^\W_]*)\.[^-_ ]+$"
+    owners = collections.defaultdict(set)
+    for file, label in labels.items():
+        if match := re.match(pattern, _name(file)):
+            owners[match[2]].add((label, match[1]))
+    kinds = collections.Counter(who for own in owners.values() if len(own) > 1 for who in own)
+    if sum(count > 1 for count in kinds.values()) > len(set(labels.values())):
+        yield pattern
 
 
 def _by_full_name(labels: Mapping[str, Hashable]) -> Iterator[str]:
@@ -209,9 +283,27 @@ def _starts(files: Sequence[str]) -> dict[str, str]:
     return starts
 
 
+def _past_groups(starts: dict[str, str], places: Mapping[str, Hashable]) -> dict[str, str]:
+    """In site2_0417_1, or 0_0417_1 in class 0, the id ends with the second number."""
+    if any(map(_coded, set(starts.values()))):
+        return starts
+    of_places = len({(places[file], starts[file]) for file in starts}) == len(set(places.values()))
+    longer = {
+        file: start + step[0]
+        for file, start in starts.items()
+        if (of_places or re.search(_GROUP, start, re.IGNORECASE))
+        and not re.search(r"\d{4}", start)  # A year or a date.
+        and (step := _STEP.match(_stem(file), len(start)))
+    }
+    return starts | longer
+
+
 def _start_shapes(files: Sequence[str]) -> list[str]:
-    starts = set(_starts(files).values())
-    if len(shapes := _shapes(starts)) <= _MOST_SHAPES:
+    return _few_shapes(_starts(files))
+
+
+def _few_shapes(starts: Mapping[str, str]) -> list[str]:
+    if len(shapes := _shapes(set(starts.values()))) <= _MOST_SHAPES:
         return shapes
     return [_UP_TO_A_NUMBER]
 
@@ -245,6 +337,11 @@ def _are_shards(folders: Mapping[str, Sequence[str]]) -> bool:
     from_zero = any(re.fullmatch("000+", path[-1]) for path in folders.values())
     running = len(stems) == len(folders) and all(re.fullmatch(r"(img)?\d+", s) for s in stems)
     return from_zero and running
+
+
+def _is_sorted_into(outer: str, inner: str) -> bool:
+    """p10/p10000032, where the outer folder is only the start of the ids in it."""
+    return inner.startswith(outer) and inner[len(outer) :].isdecimal()
 
 
 def _holds_no_person(folder: str) -> bool:

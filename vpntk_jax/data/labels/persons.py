@@ -7,7 +7,9 @@ import shlex
 from collections.abc import Sequence
 
 from vpntk_jax.data.base import ImageSource
+from vpntk_jax.data.checks.concerns import MOST_LOST
 from vpntk_jax.data.labels.identities import damage, is_placeholder, person_key
+from vpntk_jax.data.labels.labelling import is_part_heading
 from vpntk_jax.data.labels.patterns import matches
 from vpntk_jax.data.labels.person_hints import repeats_in_paths
 from vpntk_jax.data.sources.features import FeatureTable
@@ -44,7 +46,15 @@ def persons_of(
         return checked_persons(source.names, source.persons)
     if files is None:
         raise InputError("person_pattern needs file names, and this data has only row numbers")
-    return checked_persons(files, matches(files, person_pattern, "person_pattern"))
+    found = matches(files, person_pattern, "person_pattern")
+    if missed := dict.fromkeys(file for file, who in zip(files, found, strict=True) if not who):
+        raise UnitInDoubt(
+            f"by --person_pattern, these files name no person: {listed(missed)}; its first group "
+            "must match in every name"
+            + ", or end it with |^(.+) to take each such file as another person's"
+            * any(found)
+        )
+    return checked_persons(files, found)
 
 
 def checked_persons(names: Sequence[str], column: Sequence[str | None] | None) -> list[str]:
@@ -79,6 +89,11 @@ def person_columns(source: Source) -> dict[str, list[str | None]]:
     return found
 
 
+def is_name(heading: str) -> bool:
+    """Two persons may share a name, but not an id."""
+    return heading.lower().endswith("name")
+
+
 def _unnamed_persons(source: Source, unit: str | None) -> list[str] | None:
     files = source.files or source.names
     sliced = [name != file for name, file in zip(source.names, files, strict=True)]
@@ -108,18 +123,23 @@ def _repeats(source: Source, volumes: bool) -> str | None:
     """The sign that a person has several files, with the flag that protects them whole."""
     files, columns = source.files or source.names, person_columns(source)
     shared = {h: own for h, cells in columns.items() if (own := _files_of_one(files, cells))}
+    whole = {heading: cells for heading, cells in columns.items() if not is_part_heading(heading)}
+    # Where a column tells every file's person, a number in a name or of a lesion is something else.
+    told = any(map(all, whole.values()))
+    shared = {heading: own for heading, own in shared.items() if heading in whole or not told}
     hint = None
-    if source.files and not any(all(columns[heading]) for heading in shared):
-        # Where a column tells every file's person apart, a number in a name is something else.
-        told = any(all(cells) for h, cells in columns.items() if "lesion" not in h.lower())
+    if source.files and not (told and shared):
         hint = repeats_in_paths(dict(zip(files, source.labels, strict=True)), volumes, told)
     if hint:
         return (
             f"one person seems to have several files ({listed(hint.files, 3)}); protect whole "
-            f"persons with {_flag('pattern', hint.pattern)}"
+            f"persons with {_flag('pattern', hint.pattern)} (it finds {hint.persons:,})"
         )
     if shared:
-        heading = min(shared, key=lambda h: (not all(columns[h]), len(set(columns[h]))))
+        heading = min(
+            shared,
+            key=lambda h: (not all(columns[h]), h not in whole, is_name(h), len(set(columns[h]))),
+        )
         is_tag = heading == "PatientID" and heading not in source.person_candidates
         kind = "DICOM files" if is_tag else f"images, by the column {heading!r}"
         return (
@@ -135,6 +155,14 @@ def _repeats(source: Source, volumes: bool) -> str | None:
             "may be one patient's; protect whole patients with a table's --person_column or with "
             "--person_pattern"
         )
+    for heading, cells in whole.items():
+        own = _files_of_one(files, [None if who else "?" for who in cells])
+        if not told and heading in source.person_candidates and len(own) > MOST_LOST * len(files):
+            return (
+                f"several images have no id in the column {heading!r} ({listed(own, 3)}), as below "
+                "a merged cell, so they may be one patient's; fill those in and protect whole "
+                f"patients with {_flag('column', heading)}"
+            )
     return None
 
 

@@ -12,6 +12,8 @@ NOT_AVAILABLE = "#N/A"
 _MISSING = re.compile(
     r"(?i:#(n/?[adv]( n/a)?|[^\W\d_][\w/]*[!?]|#+)|n/a|<na>|\\n|err:\d+)|NaN|nan|NaT|NULL|null"
 )
+# What copying from a page leaves. Joiners are not here, since they are part of some spellings.
+_UNSEEN = re.compile(r"[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
 _GRADE = re.compile(r"\d+|(?<![a-z])([ivx]+|[a-z])(?![a-z])|[+-]$")
 _ALIKE = 0.75  # Two letters swapped in a word of four.
 
@@ -30,8 +32,17 @@ def matching_key(name: str) -> str:
 
 def loose_key(name: str) -> str:
     """Also sees through a spreadsheet's "1.0", a full stop, wide letters and kinds of space."""
-    plain = " ".join(unicodedata.normalize("NFKC", matching_key(name)).split())
+    plain = " ".join(unicodedata.normalize("NFKC", _UNSEEN.sub("", matching_key(name))).split())
     return re.sub(r"^([+-]?\d+)(\.0+|,0)$", r"\1", re.sub(r"(?<=\w)\.$", "", plain))
+
+
+def words_key(name: str) -> str:
+    """Also sees through what parts words, as folders spell them.
+
+    >>> {words_key(name) for name in ("Sea lake", "SeaLake", "sea_lake")}, words_key("1-2")
+    ({'sealake'}, '1-2')
+    """
+    return re.sub(r"(?<=[^\W\d_])[-_ ](?=[^\W_])", "", loose_key(name))
 
 
 def identifier_key(name: str) -> str:

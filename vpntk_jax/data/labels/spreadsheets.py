@@ -16,6 +16,7 @@ MAX_BYTES = 2**28  # A table takes about ten times its size in memory.
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 _JSON = (".json", ".jsonl", ".ndjson")
+_UNREAD = (".gz", ".zip", ".parquet", ".numbers", ".xlsb", ".pkl", ".mat", ".npy", ".pdf", ".docx")
 
 
 class Table(NamedTuple):
@@ -34,6 +35,8 @@ def read_table(name: str, content: bytes, wanted: Sequence[Column], reading: Rea
         raise table_rows.too_large(name, f"{MAX_BYTES >> 20} MiB")
     if name.lower().endswith(workbooks.SUFFIXES):
         return _from_workbook(name, content, wanted)
+    if name.lower().endswith(_UNREAD):
+        raise InputError(f"{name} cannot be a label table; unpack it, or save it as CSV or .xlsx")
     text = _text(name, content, reading.get("encoding"))
     if name.lower().endswith(_JSON):
         return Table(name, *json_tables.read(name, text, wanted, reading))
@@ -55,7 +58,8 @@ def _text(name: str, content: bytes, encoding: str | None) -> str:
     except (LookupError, ValueError) as error:
         raise InputError(f"--encoding must be one such as cp1252, not {encoding!r}") from error
     if "\0" in text:
-        raise InputError(refusal)
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"line {line} holds a NUL character, so {refusal}")
     if not text or text.isspace():
         raise InputError(f"the label table {name} is empty")
     if max(text.count("\n"), text.count("\r")) > table_rows.MAX_ROWS:
@@ -73,7 +77,7 @@ def _from_text(name: str, text: str, wanted: Sequence[Column]) -> Table:
         if len(line) < csv.field_size_limit() or number == 1
     ]
     header, start, separator = min(candidates, key=lambda found: _rank(found[0], wanted))
-    rows = table_rows.from_lines(name, lines, start, separator)
+    rows = table_rows.from_lines(name, lines, start, separator, len(header))
     return _table(name, header, rows, wanted, "line")
 
 

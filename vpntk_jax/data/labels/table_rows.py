@@ -27,7 +27,7 @@ def require_size(name: str, rows: int, columns: int) -> None:
 
 
 def from_lines(
-    name: str, lines: Sequence[str], start: int, separator: str
+    name: str, lines: Sequence[str], start: int, separator: str, width: int
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows below line `start`, each with the number of its first line."""
     rows, last = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True), start
@@ -35,10 +35,12 @@ def from_lines(
         for row in rows:
             line, last = last + 1, start + rows.line_num
             if last > line:
-                _require_one_row(name, line, lines[line - 1 : last], separator, last == len(lines))
+                if last == len(lines) and "".join(lines[line - 1 :]).count('"') % 2:
+                    raise _never_closed(name, line)
+                _require_one_row(name, line, lines[line - 1 : last], separator, width)
             yield line, row
     except csv.Error as error:
-        raise InputError(f"line {last + 1} of {name} opens a quote that is never closed") from error
+        raise _never_closed(name, last + 1) from error
 
 
 def aligned(
@@ -74,15 +76,17 @@ def aligned(
     return kept
 
 
+def _never_closed(name: str, line: int) -> InputError:
+    return InputError(f"line {line} of {name} opens a quote that is never closed")
+
+
 def _require_one_row(
-    name: str, line: int, lines: Sequence[str], separator: str, ends_the_file: bool
+    name: str, line: int, lines: Sequence[str], separator: str, width: int
 ) -> None:
     """A note may run over several lines, but those do not look like rows."""
-    if ends_the_file and "".join(lines).count('"') % 2:
-        raise InputError(f"line {line} of {name} opens a quote that is never closed")
     first, *others = (text.replace('"', "").strip().split(separator) for text in lines)
     for cells in others:
-        if len(cells) == len(first) > 1 and any(map(_are_alike, first, cells)):
+        if len(cells) >= min(len(first), width) > 1 and any(map(_are_alike, first, cells)):
             raise InputError(
                 f"line {line} of {name} opens a quote that swallows the rows down to line "
                 f"{line + len(others)}; remove it"
@@ -120,7 +124,10 @@ def _are_alike(one: str, other: str) -> bool:
     """As two ids or two files' names are, and two pieces of a sentence are not."""
     numbered = _shape(one) == _shape(other) and "9" in _shape(one)
     suffix = re.search(r"\.\w{3,5}$", one.strip())
-    return numbered or bool(suffix and other.strip().endswith(suffix[0]))
+    coded = len(one) == len(other) and all(
+        re.fullmatch(r"(?=.*\d)[\w-]{6,}", c) for c in (one, other)
+    )
+    return numbered or coded or bool(suffix and other.strip().endswith(suffix[0]))
 
 
 def _shape(cell: str) -> str:

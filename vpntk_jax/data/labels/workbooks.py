@@ -15,6 +15,10 @@ SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
 _MOST_UNPACKED = 2**29
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c\b[^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+# A program wrote the formula, and no spreadsheet has calculated it. Empty text has t="str".
+_UNCALCULATED = re.compile(
+    rb'(<c r="\w+")(?![^>]*t="str")[^>]*><f\b[^<]*(?:</f>|(?<=/>))(?:<v ?/>|<v></v>)?</c>'
+)
 
 Rows = dict[int, list[str]]
 
@@ -36,7 +40,8 @@ def sheets(name: str, content: bytes) -> dict[str, Rows]:
 
 def _prepared(name: str, content: bytes) -> io.BytesIO:
     """calamine allocates a sheet's whole rectangle, and reads errors such as #N/A as empty cells,
-    which would mean "absent". So the size is checked first, and errors are marked as text."""
+    which would mean "absent"; so too formulas without a result. So the size is checked first, and
+    both are marked as text."""
     if not content.startswith(b"PK"):
         return io.BytesIO(content)
     copy = io.BytesIO()
@@ -48,6 +53,7 @@ def _prepared(name: str, content: bytes) -> io.BytesIO:
             if "worksheets/" in member:
                 _require_small_sheet(name, part)
                 part = re.sub(rb'(<(?:\w+:)?c\b[^>]*?\bt=)"e"', rb'\1"str"', part)
+                part = _UNCALCULATED.sub(rb'\1 t="str"><v>#FORMULA!</v></c>', part)
             marked.writestr(member, part)
     copy.seek(0)
     return copy

@@ -118,6 +118,7 @@ def test_repeats_in_names_stop_with_a_pattern_that_works(forms):
         "{c}/16000000{p:02}.{n}.png",
         "{c}/1{p:02}CANON/IMG_{n:04}.JPG",
         "{c}/hospital_{p}/{n}.png",
+        "{c}/{p:02}/{p:02}c4ca4238a0b9238{n:02}.png",
         "{c}/images/{n}.png",
         "{c}/batch_{p}/{n}.png",
         "{c}/2021-{p:02}/{n}.png",

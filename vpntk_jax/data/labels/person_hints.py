@@ -332,7 +332,13 @@ def _repeat(keys: Sequence[Hashable], found: Sequence[tuple[str, re.Match[str]]]
 
 
 def _are_shards(folders: Mapping[str, Sequence[str]]) -> bool:
-    """StyleGAN's layout: folders from 00000 on, with one running number through all their files."""
+    """StyleGAN's layout: folders from 00000 on, with one running number through all their files.
+    Or a store that sorts hashes into folders by their first digits."""
+    if all(
+        re.fullmatch(rf"(?={re.escape(path[-1])}.)[0-9a-f]{{16,}}", _stem(file))
+        for file, path in folders.items()
+    ):
+        return True
     stems = set(map(_stem, folders))
     from_zero = any(re.fullmatch("000+", path[-1]) for path in folders.values())
     running = len(stems) == len(folders) and all(re.fullmatch(r"(img)?\d+", s) for s in stems)

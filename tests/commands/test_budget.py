@@ -57,6 +57,7 @@ def test_a_new_ledger_is_its_owners_and_a_shared_one_keeps_its_mode(tmp_path):
         ("--ledger=l.json --raise_total", "--total_epsilon"),
         ("--ledger=typo/l.json --total_epsilon=3 --raise_total", "no such ledger"),
         ("--ledger=none --total_epsilon=3", "keeps no account"),
+        ("--ledger=. --total_epsilon=3", "a folder"),
         ("--data=typo --total_epsilon=3", "no such data"),
         ("--data=insects.npz", "no run on"),
     ],

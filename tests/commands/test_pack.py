@@ -25,6 +25,8 @@ def test_the_archive_has_the_runs_files_and_no_trace_of_the_machine(tmp_path):
     assert packed == files
     assert sums == [f"{hashlib.sha256(files[n]).hexdigest()}  {n}" for n in sorted(files)]
     assert budget(run=received)["holds"]
+    with pytest.raises(InputError, match="unpack it"):
+        budget(run=tmp_path / "run.zip")
     (received / "README.md").write_bytes(files["README.md"] + b"Approved.")
     assert "changed since it was packed" in budget(run=received)["fault"]
 

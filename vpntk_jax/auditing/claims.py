@@ -2,6 +2,7 @@
 
 import json
 import pathlib
+import zipfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -23,6 +24,8 @@ def checked_claim(run: pathlib.Path, *, whole_folder: bool = True) -> dict[str, 
     path = runs.find(run.parent if run.suffix == runs.STORED else run, runs.PRIVACY_FILE)
     if not (run.exists() and path.is_file()):
         raise InputError(f"no such file: {path if run.exists() else run}")
+    if zipfile.is_zipfile(path):
+        raise InputError(f"{path} is an archive; unpack it into a new folder, and name that")
     try:
         report = json.loads(path.read_bytes())
         claim = {key: report[key] for key in _CLAIM}

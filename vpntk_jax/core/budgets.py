@@ -43,6 +43,8 @@ def ledger_for(ledger: PathLike | None, data: PathLike | None, *, must_exist: bo
     if ledger == NO_LEDGER:
         raise InputError(f"--ledger={NO_LEDGER} keeps no account; name a ledger's file")
     if ledger is not None:
+        if pathlib.Path(ledger).is_dir():
+            raise InputError(f"--ledger is a file, and {ledger} a folder; for data, use --data")
         return ledger
     if not (isinstance(data, str | os.PathLike) and _names_data(data)):
         raise InputError(f"no such data: {data}")

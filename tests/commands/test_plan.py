@@ -1,3 +1,11 @@
+import json
+
+import pytest
+
+import vpntk_jax
+from vpntk_jax.cli.main import main
+
+
 def test_a_plan_forecasts_a_real_release(finished_run, capsys):
     plan = vpntk_jax.plan(classes=2, per_class=75, epsilon=10)
     mechanisms = json.loads((finished_run / "privacy.json").read_text())["mechanisms"]
@@ -5,7 +13,8 @@ def test_a_plan_forecasts_a_real_release(finished_run, capsys):
     size = (finished_run / "release.safetensors").stat().st_size
     assert plan["release_megabytes"] == pytest.approx(size / 1e6, rel=0.05)
     assert main(["plan", "--classes=3", "--per_class=20", "--epsilon=1"]) == 0
-    assert "too small" in capsys.readouterr().out
+    first = capsys.readouterr().out.splitlines()[0]
+    assert "too small" in first and "About 750 images a class would do" in first
 
 
 def test_a_plan_knows_that_noise_shortens_the_fit():

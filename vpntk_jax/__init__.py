@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from vpntk_jax.commands.features import features
     from vpntk_jax.commands.fit import fit
     from vpntk_jax.commands.pack import pack
-    from vpntk_jax.commands.plan import plan
     from vpntk_jax.commands.predict import predict
     from vpntk_jax.commands.preview import preview
     from vpntk_jax.commands.release import release
@@ -26,6 +25,16 @@ if TYPE_CHECKING:
     from vpntk_jax.core.accountant import Accountant
     from vpntk_jax.core.dataset import Dataset, open_dataset
     from vpntk_jax.core.release import ReleaseConfig, make_release
+    from vpntk_jax.core.synthesis import (
+        Algorithm,
+        FitConfig,
+        auto_fit,
+        draw,
+        feature_fit,
+        pool_fit,
+        prompt_fit,
+        refiner_fit,
+    )
     from vpntk_jax.embedding.ntk import ntk_features
     from vpntk_jax.errors import InputError
     from vpntk_jax.files.release import Release
@@ -34,27 +43,34 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Accountant",
+    "Algorithm",
     "Dataset",
     "Dossier",
+    "FitConfig",
     "Generator",
     "InputError",
     "Release",
     "ReleaseConfig",
     "audit",
+    "auto_fit",
     "budget",
     "diagnose",
     "dp_event",
+    "draw",
     "evaluate",
     "export",
+    "feature_fit",
     "features",
     "fit",
     "make_release",
     "ntk_features",
     "open_dataset",
     "pack",
-    "plan",
+    "pool_fit",
     "predict",
     "preview",
+    "prompt_fit",
+    "refiner_fit",
     "release",
     "sample",
     "synthesize",
@@ -64,15 +80,23 @@ __all__ = [
 # The core. The other names are commands, each in the file of its name.
 _HOMES = {
     "Accountant": "core.accountant",
+    "Algorithm": "core.synthesis",
     "Dataset": "core.dataset",
     "Dossier": "privacy.dossier",
+    "FitConfig": "core.synthesis",
     "Generator": "models.generators.base",
     "InputError": "errors",
     "Release": "files.release",
     "ReleaseConfig": "core.release",
+    "auto_fit": "core.synthesis",
+    "draw": "core.synthesis",
+    "feature_fit": "core.synthesis",
     "make_release": "core.release",
     "ntk_features": "embedding.ntk",
     "open_dataset": "core.dataset",
+    "pool_fit": "core.synthesis",
+    "prompt_fit": "core.synthesis",
+    "refiner_fit": "core.synthesis",
 }
 
 

@@ -54,6 +54,8 @@ class Accountant:
         self._neighbours, self._dossier = neighbours, dossier_from(dossier)
         self._payer = payer_for(NO_LEDGER if ledger is None else ledger, None)
         self._taken = threading.Lock()
+        for weakness in cautions.about_budget(self._budget):
+            _log.warning("%s", weakness)
 
     @property
     def spent(self) -> bool:
@@ -73,8 +75,6 @@ class Accountant:
             budget = self._budget_for(data, usual_neighbours)
             with devices.together():
                 self._require_ready(budget)
-            for weakness in cautions.about_budget(budget):
-                _log.warning("%s", weakness)
             with opened(budget, functools.partial(self._occasion, budget, data)) as account:
                 yield account
             with devices.together():

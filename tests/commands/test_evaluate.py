@@ -8,14 +8,17 @@ import sklearn.metrics
 from PIL import Image
 
 import vpntk_jax
+from tests.models.backbones.families import write_model
 from tests.pages import Page
 from vpntk_jax.cli.main import main
+from vpntk_jax.core.evaluation import ScoringConfig, open_samples, score_classifier, score_samples
+from vpntk_jax.disk import storage, tables
 from vpntk_jax.embedding.views import pooled_features
 from vpntk_jax.evaluation import training
-from vpntk_jax.evaluation.synthetic import run_header, used_backbones
+from vpntk_jax.evaluation.pretrained import first_unused
+from vpntk_jax.files import runs, sample_table
+from vpntk_jax.files.classifier import load_classifier
 from vpntk_jax.files.synthetic_features import Origin, write_features
-from vpntk_jax.synthesis import gallery
-from vpntk_jax.synthesis.sampling import Sample
 
 NAMES = ["<script>alert(1)</script>", "$\\frac$", "肺炎"]
 
@@ -24,47 +27,94 @@ NAMES = ["<script>alert(1)</script>", "$\\frac$", "肺炎"]
 def narrow(monkeypatch):
     """The default network, too narrow to take time."""
     settings = training.ScoringSettings(protocol="small", width=4, steps=100, batch_size=16)
-    monkeypatch.setattr("vpntk_jax.commands.evaluate.scoring_settings", lambda *_: settings)
+    monkeypatch.setattr("vpntk_jax.evaluation.settings.scoring_settings", lambda *_: settings)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    """A ResNet of random weights, in place of a pretrained one."""
+    return str(write_model(tmp_path_factory.mktemp("backbones") / "tiny", "basic_resnet"))
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory, clusters):
-    out = tmp_path_factory.mktemp("model")
-    vpntk_jax.train((clusters[0], np.array(NAMES)[np.arange(1500) % 3]), epsilon=4, out=out)
+    out, labels = tmp_path_factory.mktemp("model"), np.array(NAMES)[np.arange(1500) % 3]
+    vpntk_jax.train((clusters[0], labels), classes=NAMES, ledger="none", epsilon=4, out=out)
     return out
 
 
-def test_the_cnn_learns_and_classes_are_matched_by_name(stripes, narrow, any_weights, tmp_path):
+def write_samples(run, classes, images, labels, probabilities):
+    """As `sample` leaves them. A label is an index, or a row of findings."""
+    multi_label, rows = np.ndim(labels) == 2, []
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        file = f"images/{'all' if multi_label else classes[label]}/{number}.png"
+        (run / file).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(run / file)
+        rows.append(sample_table.row(file, classes, label, probabilities[number]))
+    tables.write_csv(run / "labels.csv", sample_table.header(classes, multi_label), rows)
+    if multi_label:
+        (run / "images" / "metadata.csv").write_text("file_name\n")
+    return run / "images"
+
+
+def test_each_network_learns_from_its_own_lessons(
+    stripes, narrow, tiny, tmp_path, capsys, write_folder
+):
+    """The samples' labels are all wrong, and their probabilities are right."""
     images, labels = stripes
-    scores = vpntk_jax.evaluate(
-        (images[::2], labels[::2]),
-        (images[101::2], np.char.upper(labels[101::2])),  # Only the second class.
-        train=(images[:100], None),
-        out=(out := tmp_path / "scores.json"),
-        probe_images=20,
-        backbone="resnet18",
-        weights=any_weights("resnet18"),
-    )
-    assert json.loads(out.read_text()) == scores
-    assert scores["accuracy"] > 0.9
-    assert scores["class_accuracy"] == {"down": scores["accuracy"]}
-    assert (scores["private"], scores["auc"], scores["layout_images"]) == (False, None, 25)
-    assert scores["features"]["probe_accuracy"] > 0.8
-    assert scores["nearest"]["synthetic"]["copies"] > 10
+    down = (labels[::2] == "down").astype(int)
+    samples = write_samples(tmp_path, ["down", "across"], images[::2], down, np.eye(2)[1 - down])
+    test = write_folder(tmp_path / "test", images[1::2], np.char.upper(labels[1::2]))
+    train = write_folder(tmp_path / "train", images[:100:2], labels[:100:2])
+    flags = {"synthetic": samples, "real": test, "train": train, "out": tmp_path / "s.json"}
+    flags |= {"backbone": tiny, "fine_tuning_steps": 30, "probe_images": 20}
+    assert main(["evaluate", *(f"--{name}={value}" for name, value in flags.items())]) == 0
+
+    scores = json.loads(flags["out"].read_text())
+    taught = {name: own["balanced_accuracy"] for name, own in scores["recipients"].items()}
+    wrong = {"scratch": 0, "fine_tuned": 0}
+    right = {"fine_tuned_on_probabilities": 1, "scratch_on_real": 1, "fine_tuned_on_real": 1}
+    assert taught == pytest.approx(wrong | right, abs=0.15)
+    assert scores["balanced_accuracy"] == taught["scratch"]
+    assert scores["features"]["probe_accuracy"] < 0.3
+    assert (scores["private"], scores["size"], scores["layout_images"]) == (False, 32, 75)
+    assert scores["nearest"]["synthetic"]["copies"] == 50
     assert scores["nearest"]["test"]["copies"] == 0
-    page = Page(tmp_path / "scores.not_private.html")
-    for text in ("NOT PRIVATE", "Fréchet distance on resnet18", "side by side", "come closest"):
+    assert "./tiny fine-tuned on probabilities: " in capsys.readouterr().out
+    page = Page(tmp_path / "s.not_private.html")
+    for text in ("NOT PRIVATE", "the samples' probabilities", "Fréchet distance on ./tiny"):
         assert text in page.text
-    assert len(page.sources) == 1 + 3 + 4  # Calibration, the classes' rows, the nearest rows.
+    assert len(page.sources) == 2 + 4 + 4  # The plots, the classes' rows, the nearest rows.
 
 
-def test_a_network_learns_the_findings_of_a_runs_samples(narrow, tmp_path, capsys):
+def test_the_core_scores_arrays_by_group(stripes, narrow, tiny):
+    images, labels = stripes[0], np.arange(150) // 75
+    real = vpntk_jax.Dataset(images[101::2], labels[101::2], classes=["across", "down"])
+    config = ScoringConfig(backbone=tiny, fine_tuning_steps=30, probe_images=0)
+    samples, train = (images[::2], labels[::2]), vpntk_jax.Dataset(images[:50:2])
+    scores = score_samples(samples, real, config, train=train, groups=["F"] * 20 + ["M"] * 5).scores
+    assert list(scores["recipients"]) == ["scratch", "fine_tuned"]
+    assert (scores["auc"], scores["class_accuracy"]) == (None, {"down": scores["accuracy"]})
+    for own in scores["recipients"].values():
+        assert own["accuracy"] > 0.85
+        assert {name: x["examples"] for name, x in own["groups"].items()} == {"F": 20, "M": 5}
+    for message, given in {"shape": np.ones((75, 3)), "add up": np.ones((75, 2))}.items():
+        with pytest.raises(vpntk_jax.InputError, match=message):
+            score_samples(samples, real, config, probabilities=given)
+
+
+def test_samples_are_scored_at_their_own_size_up_to_64():
+    sides = (8, 32, 50, 64, 256)
+    assert [ScoringConfig().size_for(side) for side in sides] == [32, 32, 48, 64, 64]
+    assert ScoringConfig(size=128).size_for(32) == 128
+
+
+def test_a_network_learns_the_findings_of_a_runs_samples(narrow, tiny, tmp_path, capsys):
     random, names = np.random.default_rng(0), ["red", "=blue"]
     findings = random.random((160, 2)) < 0.4
     images = random.integers(100, size=(160, 32, 32, 3), dtype=np.uint8)
     images[..., ::2] += np.uint8(100) * findings[:, None, None]
-    samples = [Sample(0, images[row], np.zeros(2), findings[row]) for row in range(100)]
-    gallery.write_gallery(tmp_path / "run", names, samples)
+    write_samples(tmp_path / "run", names, images[:100], findings[:100], findings[:100] * 1.0)
     (real := tmp_path / "real").mkdir()
     with (tmp_path / "real.csv").open("w", newline="") as file:
         (writer := csv.writer(file)).writerow(["file", *names[::-1], "other"])
@@ -73,12 +123,14 @@ def test_a_network_learns_the_findings_of_a_runs_samples(narrow, tmp_path, capsy
             writer.writerow([f"{row // 3}_{row}.png", *findings[row, ::-1].astype(int), 1])
     command = ["evaluate", f"--synthetic={tmp_path}/run/images", f"--real={real}"]
     command += [f"--labels={tmp_path}/real.csv", f"--out={tmp_path}/s.json", "--probe_images=0"]
+    command += [f"--backbone={tiny}", "--fine_tuning_steps=30"]
 
     assert main([*command, "--label_columns=red,other"]) == 1
     assert "lacks findings of the synthetic data: =blue" in capsys.readouterr().err
     assert main([*command, "--label_columns==blue,red", r"--person_pattern=^(\d+)_"]) == 0
     scores = json.loads((tmp_path / "s.json").read_text())
-    assert min(scores["class_auc"].values()) > 0.95
+    assert len(scores["recipients"]) == 3
+    assert all(min(own["class_auc"].values()) > 0.9 for own in scores["recipients"].values())
     assert np.sum(scores["confusion_matrix"], axis=2)[:, 1].tolist() == [*findings[100:].sum(0)]
     assert (scores["bootstrap"]["unit"], scores["bootstrap"]["units"]) == ("person", 21)
     assert f"AUC {scores['auc']:.3f}" in capsys.readouterr().out
@@ -111,7 +163,7 @@ def test_a_classifier_is_scored_as_it_predicts(model, clusters, tmp_path):
 def test_balanced_answers_find_more_of_a_rare_class(tmp_path):
     rare = np.arange(4200) % 21 == 0
     data = np.random.default_rng(0).normal(size=(4200, 8)) + 0.6 * rare[:, None], rare.astype(int)
-    vpntk_jax.train(data, epsilon=8, out=tmp_path)
+    vpntk_jax.train(data, classes=["0", "1"], ledger="none", epsilon=8, out=tmp_path)
     plain, fair = (vpntk_jax.evaluate(model=tmp_path, real=data, balanced=b) for b in (False, True))
     assert fair["sensitivity"]["1"] > plain["sensitivity"]["1"] + 0.2
     assert fair["auc"] == pytest.approx(plain["auc"], abs=1e-4)
@@ -121,7 +173,9 @@ def test_a_classifier_of_findings_is_scored(tmp_path):
     random = np.random.default_rng(0)
     findings = (random.random((900, 3)) < 0.3).astype(int)
     data = np.pad(3 * findings, [(0, 0), (0, 5)]) + random.normal(size=(900, 8)), findings
-    vpntk_jax.train(data, multi_label=True, classes=["a", "b", "c"], epsilon=8, out=tmp_path)
+    vpntk_jax.train(
+        data, multi_label=True, classes=["a", "b", "c"], ledger="none", epsilon=8, out=tmp_path
+    )
     scores = vpntk_jax.evaluate(model=tmp_path, real=data)
     assert min(scores["class_auc"][name] for name in "abc") > 0.9
     with pytest.raises(vpntk_jax.InputError, match="2 columns"):
@@ -134,7 +188,9 @@ def test_real_images_are_framed_as_the_models_were(stripes, any_weights, tmp_pat
     images[1::2, :, :12] = 255
     data, weights = (images, np.arange(150) % 2), any_weights("resnet18")
     options = {"backbone": "resnet18", "input_size": 32, "weights": weights, "epsilon": 20}
-    vpntk_jax.train(data, framing="stretch", out=tmp_path, **options)
+    vpntk_jax.train(
+        data, classes=["0", "1"], ledger="none", framing="stretch", out=tmp_path, **options
+    )
     assert vpntk_jax.evaluate(model=tmp_path, real=data, weights=weights)["auc"] > 0.95
     with pytest.raises(vpntk_jax.InputError, match="framing"):
         vpntk_jax.evaluate(model=tmp_path, real=data, weights=weights, framing="pad")
@@ -164,9 +220,54 @@ def test_samples_without_labels_get_likeness_alone(stripes, tmp_path):
     assert len(Page(tmp_path / "s.not_private.html").sources) == 2
 
 
-def test_the_probe_avoids_the_runs_backbones(finished_run):
-    for samples in (finished_run, finished_run / "images"):
-        assert used_backbones(run_header(samples)) == {"resnet18"}
+def test_scores_are_for_their_owner_and_never_in_a_runs_folder(model, clusters, tmp_path):
+    real = vpntk_jax.Dataset(clusters[0][:9], np.arange(9) % 3, classes=NAMES)
+    found = score_classifier(load_classifier(model / runs.CLASSIFIER_FILE), real)
+    found.save(tmp_path / "new" / "s.json")
+    assert [path.stat().st_mode & 0o077 for path in (tmp_path / "new").iterdir()] == [0, 0]
+    before = set(model.rglob("*"))
+    with pytest.raises(vpntk_jax.InputError, match="is published"):
+        found.save(model / "scores" / "s.json")
+    with pytest.raises(vpntk_jax.InputError, match="is published"):
+        vpntk_jax.evaluate(model=model, real="not even opened", out=model / "s.json")
+    assert set(model.rglob("*")) == before
+
+
+def test_each_group_is_scored_alone_however_it_is_spelled(model, clusters, tmp_path, capsys):
+    """The labels of group M are all wrong."""
+    cells = np.array(["F", "F", "f ", "<b>M", ""])[np.arange(300) % 5]
+    labels = np.array(NAMES)[(np.arange(300) + (cells == "<b>M")) % 3]
+    np.savez(
+        real := tmp_path / "real.npz",
+        features=clusters[0][:300],
+        labels=labels,
+        sex=cells,
+        row=np.arange(300),
+    )
+    command = ["evaluate", f"--model={model}", f"--real={real}", f"--out={tmp_path}/s.json"]
+    assert main([*command, "--group_column=sex"]) == 0
+    groups = json.loads((tmp_path / "s.json").read_text())["groups"]
+    found = {name: (own["examples"], own["accuracy"]) for name, own in groups.items()}
+    assert found == {"F": (180, 1), "<b>M": (60, 0), "(not given)": (60, 1)}
+    assert "Group 'F', 180 examples: balanced 100.0% (94.0% to" in capsys.readouterr().out
+    assert "<b>M 60 0.0%" in Page(tmp_path / "s.not_private.html").text
+    assert main([*command, "--group_column=row"]) == 1
+    assert "300 groups" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("used", "judge"),
+    [
+        ("convnext_tiny", "resnet50"),
+        ("resnet50", "dinov2_small"),
+        ("microsoft/resnet-50", "dinov2_small"),
+    ],
+)
+def test_the_pretrained_network_is_one_that_the_run_never_used(used, judge, stripes, tmp_path):
+    samples = write_samples(tmp_path, ["a", "b"], stripes[0][:2], [0, 1], np.eye(2))
+    header = {"labeller": {"backbones": [{"name": used, "input_size": 64, "sha256": "0"}]}}
+    storage.save(tmp_path / runs.PROMPTS_FILE, "prompts", header, {})
+    assert first_unused(open_samples(samples, {}).used) == judge
 
 
 def test_what_does_not_fit_together_is_refused(stripes, model):

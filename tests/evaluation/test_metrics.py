@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 import sklearn.metrics
 
 from vpntk_jax.evaluation import bootstrap
@@ -70,3 +71,12 @@ def test_calibration_sees_overconfidence(multi_label):
     errors = [clinical_scores(o, 0)["calibration"]["expected_error"] for o in (honest, bold)]
     assert errors[0] < 0.03
     assert errors[1] == pytest.approx(1 - clinical_scores(honest, 0)["accuracy"])
+
+
+def test_a_few_right_answers_do_not_give_a_certain_score():
+    truth = np.eye(2, dtype=bool)[[0] * 20 + [1] * 6]
+    persons = np.append(np.arange(20), [20, 20, 21, 21, 22, 22])
+    found = clinical_scores(Outcomes("ab", truth, truth * 1.0, False, persons), 0)["intervals"]
+    for name, count in (("a", 20), ("b", 3)):
+        exact = scipy.stats.binomtest(count, count).proportion_ci()
+        assert found["sensitivity"][name] == pytest.approx(exact)

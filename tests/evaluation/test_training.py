@@ -4,15 +4,15 @@ from flax import nnx
 
 from vpntk_jax.data.labels.classes import choose_classes
 from vpntk_jax.data.sources.opening import open_images
-from vpntk_jax.evaluation import training
+from vpntk_jax.evaluation import lessons, training
 from vpntk_jax.evaluation.models import SmallImageResNet
 
 
 def test_crops_are_those_of_mirrored_padding():
     random = np.random.default_rng(0)
     pixels = random.integers(256, size=(5, 8, 8, 3), dtype=np.uint8)
-    draws = training._draws(random, np.arange(5), 60)
-    crops, targets = training._augmented(pixels, np.arange(5), draws[None])
+    draws = lessons._draws(random, np.arange(5), 60)
+    crops, targets = lessons._augmented(pixels, np.arange(5), draws[None])
     padded = np.pad(pixels, [(0, 0), (3, 3), (3, 3), (0, 0)], "reflect")
     expected = [padded[row, y : y + 8, x : x + 8][:, ::way] for row, y, x, way in draws]
     np.testing.assert_array_equal(crops[0], expected)
@@ -33,7 +33,7 @@ def test_many_steps_a_dispatch_train_the_same_network(stripes, monkeypatch):
     settings = training.ScoringSettings(protocol="tiny", width=2, steps=8, batch_size=4)
     found = []
     for at_once in (1, 4):
-        monkeypatch.setitem(training._STEPS_AT_ONCE, jax.default_backend(), at_once)
+        monkeypatch.setitem(lessons._STEPS_AT_ONCE, jax.default_backend(), at_once)
         found.append(
             training.train_scorer(source, choose_classes(source.labels), settings, 32, 0)(source)
         )

@@ -6,8 +6,8 @@ from vpntk_jax.cli.reading import READING
 FLAGS: dict[str, Flag] = {
     "backbone": (
         TEXT,
-        "resnet18 (the default for synthesis), dinov2_small (for classifiers), resnet50 (for "
-        "evaluate's probe), vit_b16, or the hub name or folder of any ResNet, ViT or DINOv2.",
+        "convnext_tiny, resnet18, resnet50, dinov2_small, vit_b16, or the hub name or folder of "
+        "any ConvNeXt, ResNet, ViT or DINOv2.",
     ),
     "input_size": (
         WHOLE,

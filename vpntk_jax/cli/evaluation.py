@@ -7,6 +7,10 @@ from vpntk_jax.cli.reading import READING
 from vpntk_jax.errors import listed
 
 FLAGS: dict[str, Flag] = {
+    "fine_tuning_steps": (
+        WHOLE,
+        "Of the pretrained network (default 200, or fewer with fewer --steps; 0 for none).",
+    ),
     "probe_images": (
         WHOLE,
         "Images of each side for the probe and the distances (default 1000; 0 for none).",
@@ -14,14 +18,23 @@ FLAGS: dict[str, Flag] = {
     "protocol": (TEXT, "small (default; a small CNN) or full (a ResNet18, for a GPU)."),
     "real": (TEXT, "Real test images, in any form that --data takes, or digits:test."),
     "synthetic": (TEXT, "The images to train on, such as run/images, or a run's features.npz."),
-    "train": (TEXT, "The run's training images, to show the samples beside their nearest ones."),
-    "train_labels": (TEXT, "A table that lists the files of --train, if its folder holds others."),
+    "train": (
+        TEXT,
+        "The run's training images, to train the same networks on and find near copies.",
+    ),
+    "train_labels": (TEXT, "The label table of --train."),
     "train_split": (TEXT, "The split of --train (default: train, where it has splits by name)."),
 }
 
 
 def _scores(result: Result) -> str:
     lines = list(_of_the_classifier(result)) if result["model"] else []
+    if len(result["recipients"] or ()) > 1:
+        lines.append(f"Balanced accuracy at {result['size']} px, by network:")
+        tuned = f"{(result['fine_tuning'] or {}).get('network')} fine-tuned"
+        for name, scores in result["recipients"].items():
+            title = name.replace("fine_tuned", tuned).replace("_on_", " on ")
+            lines.append(f"  {title}: {_with_interval(scores)}")
     if result.get("layout_precision") is not None:
         lines.append(
             f"Layout precision {result['layout_precision']:.2f}, "
@@ -52,6 +65,15 @@ def _of_the_classifier(result: Result) -> Iterator[str]:
     for key in ("sensitivity", "specificity"):
         shares = [f"{name} {_percent(share)}" for name, share in result[key].items()]
         yield f"{key.capitalize()}: {listed(shares, 10)}"
+    for name, scores in (result["groups"] or {}).items():
+        yield f"Group {name!r}, {scores['examples']:,} examples: balanced {_with_interval(scores)}"
+
+
+def _with_interval(scores: Result) -> str:
+    ends = scores["intervals"]["balanced_accuracy"]
+    return _percent(scores["balanced_accuracy"]) + (
+        " ({:.1%} to {:.1%})".format(*ends) if ends else ""
+    )
 
 
 def _percent(share: float | None) -> str:
@@ -65,16 +87,18 @@ COMMANDS: dict[str, Command] = {
         (
             "synthetic",
             "model",
-            "balanced",
             "train",
-            "train_split",
-            "train_labels",
+            "group_column",
             "person_column",
             "person_pattern",
-            "protocol",
+            "balanced",
             "quality",
-            "steps",
             "size",
+            "steps",
+            "fine_tuning_steps",
+            "train_split",
+            "train_labels",
+            "protocol",
             "probe_images",
             "backbone",
             "seed",
@@ -85,8 +109,11 @@ COMMANDS: dict[str, Command] = {
         {
             "backbone": (
                 TEXT,
-                "For the probe and the distances (default: one the run did not use).",
+                "To fine-tune, and for the probe (default: resnet50, unless the run used it).",
             ),
+            "quality": (TEXT, "fast (default), or standard for larger networks trained longer."),
+            "size": (WHOLE, "The side to score at (default: the samples' own, from 32 to 64)."),
+            "steps": (WHOLE, "Of the network that is trained from scratch (default 1000)."),
             "person_column": (
                 TEXT,
                 "Names each real image's person, whom intervals resample whole.",

@@ -60,11 +60,18 @@ def resampled_aucs(outcomes: Outcomes, resamples: Resamples) -> Float[np.ndarray
     return np.stack(aucs)
 
 
-def interval(values: Float[np.ndarray, "resample"]) -> list[float] | None:
-    """Over the resamples in which the score is defined."""
-    defined = values[~np.isnan(values)]
-    tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
-    return np.quantile(defined, tails).tolist() if len(defined) else None
+def interval(values: Float[np.ndarray, "resample"], units: int) -> list[float] | None:
+    """Over the resamples in which the score is defined.
+
+    Where all of a few `units` are right, so is every resample, and that proves little. A score
+    that never leaves 0 or 1 gets Clopper and Pearson's bound instead.
+    """
+    if not len(defined := values[~np.isnan(values)]):
+        return None
+    tail = (1 - LEVEL) / 2
+    low, high = np.quantile(defined, [tail, 1 - tail]).tolist()
+    bound = tail ** (1 / int(units))
+    return [bound if low == 1 else low, 1 - bound if high == 0 else high]
 
 
 def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

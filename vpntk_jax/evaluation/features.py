@@ -1,6 +1,5 @@
 """Scores in the feature space of a backbone that the run did not use."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -10,36 +9,10 @@ from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import all_pixels
 from vpntk_jax.data.labels.classes import Classes
 from vpntk_jax.data.sources.opening import open_images
-from vpntk_jax.disk import storage
 from vpntk_jax.evaluation.distances import frechet_distance, precision_and_recall
 from vpntk_jax.evaluation.metrics import headline_scores
 from vpntk_jax.evaluation.outcomes import Outcomes, Truth, labelled_rows, truth_of
 from vpntk_jax.evaluation.probe import probe_head
-from vpntk_jax.models.backbones.loading import load_backbone, nearest_input_size
-from vpntk_jax.models.backbones.origins import NotDownloaded, stored_name
-
-# In order of preference, each with its input for 32 px images.
-_INPUT_SIZES = {"resnet50": 64, "dinov2_small": 112, "vit_b16": 128, "resnet18": 64}
-_OTHER_INPUT_SIZE = 112
-
-_log = logging.getLogger(__name__)
-
-
-def unused_extractor(
-    used: set[str], backbone: str | None, weights: storage.PathLike | None, size: int
-) -> Extractor | None:
-    name = backbone or next(name for name in _INPUT_SIZES if name not in used)
-    name = stored_name(name)
-    if name in used:
-        _log.warning("The run was fitted to %s, so scores on its features will flatter it", name)
-    try:
-        wanted = min(_INPUT_SIZES.get(name, _OTHER_INPUT_SIZE) * size // 32, 224)
-        return Extractor(*load_backbone(name, nearest_input_size(name, wanted, weights), weights))
-    except NotDownloaded as error:
-        if backbone:
-            raise
-        _log.warning("No probe and no distances: %s", error)  # The accuracy needs no download.
-        return None
 
 
 def feature_scores(

@@ -1,7 +1,7 @@
 """The scores that a clinical reader expects. One that is undefined, such as the sensitivity of
 a class with no example, is None."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,20 +31,41 @@ def clinical_scores(outcomes: Outcomes, seed: int) -> dict[str, Any]:
     else:
         pair, right = (truth.argmax(axis=1), decisions.argmax(axis=1)), scores["sensitivity"]
         confusion = sklearn.metrics.confusion_matrix(*pair, labels=np.arange(len(names)))
-    return _named(scores, names, _plain) | {
+    return _named(scores, names) | {
         "class_accuracy": {n: float(r) for n, r in zip(names, right, strict=True) if r >= 0},
         "classes": list(names),
         "multi_label": outcomes.multi_label,
         "examples": len(truth),
         "confusion_matrix": confusion.tolist(),
         "calibration": calibration(outcomes),
-        "intervals": _named(resampled, names, bootstrap.interval),
+        "intervals": _intervals(resampled, outcomes, resamples),
+        "groups": _group_scores(outcomes, seed),
         "bootstrap": {
             "level": bootstrap.LEVEL,
             "unit": "image" if outcomes.persons is None else "person",
             "units": resamples.weights.shape[0],
             "resamples": resamples.weights.shape[1],
         },
+    }
+
+
+def brief_scores(outcomes: Outcomes, seed: int) -> dict[str, Any]:
+    """The shares and AUCs with their intervals, for all examples and for each group."""
+    scores = clinical_scores(outcomes, seed)
+    return {key: scores[key] for key in (*scores["intervals"], "examples", "intervals", "groups")}
+
+
+def _group_scores(outcomes: Outcomes, seed: int) -> dict[str, Any] | None:
+    if (groups := outcomes.groups) is None:
+        return None
+    whole = outcomes._replace(groups=None)
+    return {
+        name: {
+            key: value
+            for key, value in brief_scores(whole.subset(groups == name), seed).items()
+            if key != "groups"
+        }
+        for name in np.unique(groups).tolist()
     }
 
 
@@ -93,6 +114,28 @@ def calibration(outcomes: Outcomes) -> dict[str, Any]:
     }
 
 
+def _intervals(
+    resampled: Mapping[str, np.ndarray], outcomes: Outcomes, resamples: bootstrap.Resamples
+) -> dict[str, Any]:
+    """Each with the number of persons, or images, that its score rests on."""
+    positive, negative = (
+        np.array([len(np.unique(resamples.unit_of[rows])) for rows in side.T])
+        for side in (outcomes.truth, ~outcomes.truth)
+    )
+    fewer = np.minimum(positive, negative)
+    by_class = dict(zip(_BY_CLASS, (fewer, positive, negative), strict=True))
+    everyone = len(resamples.weights)
+    rarest = int(fewer[fewer > 0].min(initial=everyone))
+    return {
+        key: dict(
+            zip(outcomes.classes, map(bootstrap.interval, values, by_class[key]), strict=True)
+        )
+        if key in by_class
+        else bootstrap.interval(values, everyone if key == "accuracy" else rarest)
+        for key, values in resampled.items()
+    }
+
+
 def _counts(outcomes: Outcomes) -> Float[np.ndarray, "class truth decision"]:
     columns = zip(outcomes.truth.T, outcomes.decisions.T, strict=True)
     return np.stack([sklearn.metrics.confusion_matrix(*c, labels=[0, 1]) for c in columns])
@@ -124,10 +167,10 @@ def _plain(score: np.ndarray) -> float | None:
     return None if np.isnan(score) else float(score)
 
 
-def _named(
-    scores: Mapping[str, np.ndarray], names: Sequence[str], plain: Callable[[np.ndarray], object]
-) -> dict[str, Any]:
+def _named(scores: Mapping[str, np.ndarray], names: Sequence[str]) -> dict[str, Any]:
     return {
-        key: dict(zip(names, map(plain, value), strict=True)) if key in _BY_CLASS else plain(value)
+        key: dict(zip(names, map(_plain, value), strict=True))
+        if key in _BY_CLASS
+        else _plain(value)
         for key, value in scores.items()
     }

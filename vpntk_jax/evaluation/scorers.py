@@ -1,5 +1,8 @@
 """From a compiled program or a stored classifier to each example's probabilities."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -13,12 +16,11 @@ from vpntk_jax.errors import InputError
 from vpntk_jax.evaluation.outcomes import Predictor, Probabilities
 from vpntk_jax.files.classifier import Classifier
 from vpntk_jax.models.backbones.origins import stored_name
-from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.runtime import devices
 
 
-def image_scorer(program: RowProgram, size: int, channels: int) -> Predictor:
-    """A holdout may use it, so an image must get the same bits in any row."""
+def image_scorer(program: Callable[[Any], Any], size: int, channels: int) -> Predictor:
+    """For a holdout, `program` must be a `RowProgram`."""
     shape = {"size": size, "channels": channels, "batch_size": devices.batch_size(size**2, 128)}
 
     def score(source: ImageSource) -> Probabilities:

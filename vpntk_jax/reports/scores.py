@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from vpntk_jax.disk.storage import PathLike
+from vpntk_jax.files import outputs
 from vpntk_jax.reports import figures
 from vpntk_jax.reports.pages import write_page
 
@@ -15,7 +17,14 @@ Pairs = Mapping[str, tuple[Sequence[Image.Image], Sequence[Image.Image]]]
 _MOST_CURVES = 60
 
 
-def page_beside(scores_file: pathlib.Path) -> pathlib.Path:
+def claim_scores(path: PathLike) -> None:
+    """Refuses a place in a run's folder, and files that hold anything but earlier scores."""
+    outputs.claim_sensitive(path, ".json", outputs.json_with("private", "features", "model"))
+    is_scores = outputs.mentions(b"Evaluation (sensitive)</title>")
+    outputs.claim_sensitive(_page_beside(pathlib.Path(path)), ".html", is_scores)
+
+
+def _page_beside(scores_file: pathlib.Path) -> pathlib.Path:
     return scores_file.with_suffix(".not_private.html")
 
 
@@ -37,8 +46,9 @@ def write_scores_page(
         for group in groups
     ]
     write_page(
-        page_beside(scores_file),
+        _page_beside(scores_file),
         "scores.html",
+        sensitive=True,
         scores=scores,
         roc_plots=plots,
         curves_left_out=len(curves) - len(names),

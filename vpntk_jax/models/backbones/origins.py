@@ -54,6 +54,11 @@ class Hub:
         except huggingface_hub.errors.RemoteEntryNotFoundError as error:
             raise _no_such_file(name, self.repository) from error
         except Exception as error:  # The hub's errors come from several libraries.
+            known = huggingface_hub.try_to_load_from_cache(
+                self.repository, name, revision=self.revision
+            )
+            if not isinstance(known, str | None):  # Offline, the cache knows that there is none.
+                raise _no_such_file(name, self.repository) from error
             raise NotDownloaded(
                 f"{name} of {self.repository} is not cached and could not be downloaded "
                 f"({type(error).__name__}); check the name and connect (`hf auth login` for a "

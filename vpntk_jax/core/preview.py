@@ -37,7 +37,7 @@ def look_over(
     """
     require_integer("size", size, 8, 1024)
     require_choice("channels", channels, (1, 3))
-    source, doubts = open_images(data, person_column, **reading), []
+    source, doubts = open_images(data, person_column, person_pattern=person_pattern, **reading), []
     going_on = dataclasses.replace(source, reading={**source.reading, "ignore_checks": True})
     try:
         chosen = typed_classes(going_on, classes, unlabelled=True)

@@ -146,6 +146,12 @@ def test_a_file_managers_copies_are_no_persons(copy):
     assert persons_of(table(files), None, None) is None
 
 
+def test_a_volumes_copy_is_the_same_person():
+    files = ["a/p1.nii", "a/p1.nii.gz", "b/p2.nii"]
+    found = persons_of(table(files), None, offered(table(files), "person_pattern"))
+    assert found == ["p1", "p1", "p2"]
+
+
 def test_a_second_image_under_a_bare_number_is_a_persons():
     files = [f"{'ab'[n % 2]}/{4400 + n}{end}.png" for n in range(9) for end in ("", " (2)")]
     assert len(set(persons_of(table(files), None, offered(table(files), "person_pattern")))) == 9

@@ -4,6 +4,7 @@ import collections
 import re
 from collections.abc import Iterator, Mapping
 
+from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.checks.concerns import MOST_LOST, Concern, loss
 from vpntk_jax.data.labels.class_hints import classes_flag
 from vpntk_jax.data.labels.classes import (
@@ -39,6 +40,10 @@ def label_concerns(source: Source, classes: Classes, unreadable: int = 0) -> Ite
     unlisted = {str(label): count for label, count in counts.most_common() if places[label] < 0}
     filled = set(places.values())
     empty = [name for at, name in enumerate(classes.names) if at not in filled]
+    unread = source.unread if isinstance(source, ImageSource) else {}
+    for name in empty:
+        if cause := unread.get(name.casefold()):
+            yield Concern(f"the class {name!r} has no examples: {cause}", "grave")
     if classes.multi_label:
         unlisted = {label: count for label, count in unlisted.items() if not is_no_finding(label)}
     compared = list(unlisted)[:_MOST_COMPARED]
@@ -48,8 +53,8 @@ def label_concerns(source: Source, classes: Classes, unreadable: int = 0) -> Ite
         yield Concern(f"no example has the label {listed(pairs, 3)}; pass {meant}", "grave")
     else:
         sizes = [0] * len(classes.names)
-        for label, count in counts.items():
-            sizes[places[label]] += count * (places[label] >= 0)
+        for part, count in counts.items():
+            sizes[places[part]] += count * (places[part] >= 0)
         yield from _thinned(dict(zip(classes.names, sizes, strict=True)), unlisted, source.reading)
     if classes.multi_label:
         yield from _finding_concerns(source, classes, unlisted)

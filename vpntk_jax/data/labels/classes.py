@@ -296,8 +296,8 @@ def _as_lists(source: Labelled, found: Sequence[str]) -> str | None:
 
 def _name_patients(source: Labelled) -> bool:
     """Whether DICOM tags show that each class is one patient, as with a folder for each."""
-    pairs = set(zip(source.labels, source.patients or (), strict=False))
-    pairs = {(label, who) for label, who in pairs if isinstance(label, str) and who}
+    rows = zip(source.labels, source.patients or (), strict=False)
+    pairs = {(label, who) for label, who in rows if isinstance(label, str) and who}
     alone = len(pairs) == len(dict(pairs)) == len({who for _, who in pairs})
     named = all(len(who) > 1 and who in label for label, who in pairs)
     return bool(pairs) and alone and (named or len(pairs) > 4)

@@ -74,7 +74,8 @@ def repeats_in_paths(
     labels: Mapping[str, Hashable], volumes: bool = False, worded_only: bool = False
 ) -> Hint | None:
     """`labels` has each file's label. With `worded_only`, only ids such as patient12 count."""
-    for pattern in _patterns(_without_copies(labels), volumes, worded_only):
+    # A volume's copy would be claimed as another person.
+    for pattern in _patterns(labels if volumes else _without_copies(labels), volumes, worded_only):
         files = list(labels)
         persons = matches(files, pattern, "person_pattern")
         if not all(persons):  # Each other file is a person of its own.
@@ -115,8 +116,8 @@ def _named_alike(files: Sequence[str]) -> list[str]:
 def _patterns(labels: Mapping[str, Hashable], volumes: bool, worded_only: bool) -> Iterator[str]:
     """From the surest sign to the faintest."""
     yield from _by_whole_id(list(labels))
-    unread = [file for file in labels if not _has_a_code(file)]
-    yield from _by_word(unread, _NUMBERED_ID, sure=True) if 2 * len(unread) > len(labels) else ()
+    if 2 * len(plain := [file for file in labels if not _has_a_code(file)]) > len(labels):
+        yield from _by_word(plain, _NUMBERED_ID, sure=True)
     if not worded_only:
         yield from _by_folder(labels)
         yield from _by_word(list(labels), _LIKELY_ID, sure=volumes)

@@ -25,11 +25,10 @@ def keyed_files(
     table: Table,
     columns: Sequence[Column],
     tag: str,
-    reading: Reading | None = None,
+    reading: Reading,
 ) -> tuple[Catalogue, list[str], dict[Column, Sequence[str]]]:
     """The files whose `tag` has a row, and their cells. A file without a header stays, to be
     reported as unreadable."""
-    reading = reading or {}
     rows, names = _rows_by_key(table, columns, tag, reading), list(found.entries)
     values = tag_cells(found.entries, names, tag)
     keys = dict(zip(names, map(identifier_key, values), strict=True))

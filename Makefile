@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/vpntk synthesize --data=digits --classes=0,1,2,3,4,5,6,7,8,9 --channels=1 \
 		--epsilon=10 --ledger=none --steps=240 --count=1280 --out=runs/demo
 	$(BIN)/vpntk evaluate --synthetic=runs/demo/images --real=digits:test --steps=120 \
-		--probe_images=0 --out=runs/demo.json
+		--probe_images=0 --fine_tuning_steps=0 --out=runs/demo.json
 
 test: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from vpntk_jax.commands.train import train
     from vpntk_jax.core.accountant import Accountant
     from vpntk_jax.core.dataset import Dataset, open_dataset
+    from vpntk_jax.core.evaluation import Evaluation, ScoringConfig, score_classifier, score_samples
     from vpntk_jax.core.release import ReleaseConfig, make_release
     from vpntk_jax.core.synthesis import (
         Algorithm,
@@ -46,11 +47,13 @@ __all__ = [
     "Algorithm",
     "Dataset",
     "Dossier",
+    "Evaluation",
     "FitConfig",
     "Generator",
     "InputError",
     "Release",
     "ReleaseConfig",
+    "ScoringConfig",
     "audit",
     "auto_fit",
     "budget",
@@ -73,6 +76,8 @@ __all__ = [
     "refiner_fit",
     "release",
     "sample",
+    "score_classifier",
+    "score_samples",
     "synthesize",
     "train",
 ]
@@ -83,11 +88,13 @@ _HOMES = {
     "Algorithm": "core.synthesis",
     "Dataset": "core.dataset",
     "Dossier": "privacy.dossier",
+    "Evaluation": "core.evaluation",
     "FitConfig": "core.synthesis",
     "Generator": "models.generators.base",
     "InputError": "errors",
     "Release": "files.release",
     "ReleaseConfig": "core.release",
+    "ScoringConfig": "core.evaluation",
     "auto_fit": "core.synthesis",
     "draw": "core.synthesis",
     "feature_fit": "core.synthesis",
@@ -97,6 +104,8 @@ _HOMES = {
     "pool_fit": "core.synthesis",
     "prompt_fit": "core.synthesis",
     "refiner_fit": "core.synthesis",
+    "score_classifier": "core.evaluation",
+    "score_samples": "core.evaluation",
 }
 
 

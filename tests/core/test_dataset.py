@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -51,6 +53,14 @@ def test_copies_are_never_merged_across_persons(stripes):
     rows = [0, 0, 0, 1, 100]
     data = Dataset(stripes[0][rows], stripes[1][rows], classes=CLASSES, persons=list("abbbc"))
     assert data.examples.rows().weights.tolist() == [1, 0.25, 0.25, 0.5, 1]
+
+
+def test_a_size_that_content_has_chosen_is_not_public(stripes):
+    examples = Dataset(*stripes, classes=CLASSES).examples
+    assert examples.size == 150
+    sifted = dataclasses.replace(examples, source=dataclasses.replace(examples.source, sifted=True))
+    with pytest.raises(InputError, match="add_remove"):
+        _ = sifted.size
 
 
 def test_a_spent_accountant_refuses_more_and_a_failed_job_spends_nothing(stripes, tmp_path):

@@ -40,7 +40,12 @@ class PrivateData(Generic[Source]):
 
     @property
     def size(self) -> int:
-        """In units. It is public only where neighbours replace one."""
+        """In units. It is public only where neighbours replace one, and none can change it."""
+        if isinstance(self.source, ImageSource) and self.source.sifted:
+            raise InputError(
+                "this method publishes the number of examples, and here their content decides "
+                "which are read; use --neighbours=add_remove, or a source with only those to read"
+            )
         return len(self.source.names if self.persons is None else set(self.persons))
 
     @property

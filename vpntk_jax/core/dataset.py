@@ -16,6 +16,8 @@ from vpntk_jax.data.sources.opening import Data
 from vpntk_jax.errors import InputError
 from vpntk_jax.privacy.dossier import identified_by
 
+__all__ = ["Data", "Dataset", "Reading", "open_dataset"]
+
 
 class Dataset:
     """What a release or a classifier is made from. Nothing is decoded until then.

@@ -8,6 +8,7 @@ import collections
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -117,12 +118,14 @@ class Decoder:
     def _look(self, row: int, decode: Decode) -> None:
         picture = self._attempt(row, decode, self._least(_THUMBNAIL), skip=True)
         if picture is not None:
+            picture = _grey_if_so(picture)
             small = self._framed_and_kept(row, picture, _THUMBNAIL)
             if self.preparation.framing == "pad":  # The bars would pass for contrast.
                 small = square_pixels(picture, *_THUMBNAIL, "stretch")
             planes = np.ascontiguousarray(small.reshape(-1, small.shape[-1]).T)
             brightest, darkest = planes.max(axis=1), planes.min(axis=1)
-            thumbnail = hashlib.sha256(planes[0].tobytes() + planes[-1].tobytes()).digest()
+            thumbnail = hashlib.sha256(planes[0])
+            thumbnail.update(planes[-1])  # Apart, each is too short to make threads change turns.
             self._looks[row] = (
                 True,
                 brightest.max(),
@@ -130,8 +133,8 @@ class Decoder:
                 np.count_nonzero(planes == 255) / planes.size,
                 1 - min(picture.size) / max(picture.size),
                 min(picture.info.get(SIZE, picture.size)),
-                _content(picture, maybe_grey=np.array_equal(planes[0], planes[-1])),
-                int.from_bytes(thumbnail[:8], signed=True),
+                _content(picture, self._wholes.get(row)),
+                int.from_bytes(thumbnail.digest()[:8], signed=True),
                 picture.info.get(VALUES, np.nan),
                 picture.info.get(RANGE, np.nan),
             )
@@ -182,11 +185,23 @@ class Decoder:
         return max(shape[0], _DRAFT_SIDE) if self.preparation.draft else None
 
 
-def _content(picture: Image.Image, maybe_grey: bool) -> bytes:
-    """SHA-256 of the mode, size and pixels. RGB with three equal planes counts as grey."""
-    if maybe_grey and picture.mode == "RGB":
-        red, green, blue = picture.split()
-        picture = red if red.tobytes() == green.tobytes() == blue.tobytes() else picture
+def _grey_if_so(picture: Image.Image) -> Image.Image:
+    """RGB with three equal planes gives the same squares as one plane, at a third of the cost."""
+    if picture.mode != "RGB":
+        return picture
+    centre: Any = picture.getpixel((picture.width // 2, picture.height // 2))
+    if len(set(centre)) > 1:
+        return picture
+    red = picture.tobytes("raw", "R")
+    if any(picture.tobytes("raw", band) != red for band in "GB"):
+        return picture
+    grey = Image.frombytes("L", picture.size, red)
+    grey.info = picture.info
+    return grey
+
+
+def _content(picture: Image.Image, pixels: np.ndarray | None) -> bytes:
+    """SHA-256 of the mode, size and pixels. `pixels` saves a copy, where they are at hand."""
     digest = hashlib.sha256(f"{picture.mode} {picture.size} ".encode())
-    digest.update(picture.tobytes())
+    digest.update(picture.tobytes() if pixels is None else pixels.data)
     return digest.digest()

@@ -14,14 +14,12 @@ from jaxtyping import Float, UInt8
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from vpntk_jax.data.formats.faults import (
-    MAX_PIXELS,  # noqa: F401
     UnreadableImage,
     require_few_pixels,
     unreadable_on_error,
 )
 from vpntk_jax.data.formats.levels import (
     SIZE,
-    array_picture,  # noqa: F401
     deep_picture,
     on_white,
     remarked,
@@ -45,6 +43,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _FAINT = "the alpha channel leaves it faint all over; if it is a stain, save the file as TIFF"
+_FRAMES = "only the first of several frames is read"
 _AS_STORED = Preparation()
 _one_huge_picture = threading.Lock()
 
@@ -82,13 +81,12 @@ def open_picture(
         file = Image.open(stream, formats=_formats())
         require_few_pixels(*(size := file.size))
         has_more = file.format in _ANIMATED and getattr(file, "is_animated", False)
-        if least:
+        if least and min(size) >= 2 * least:
             file.draft(None, (least, least))
         with _in_turn(*file.size):
             picture = _deep_picture(file, stream, preparation) or file
             picture = on_white(picture, _shrinking(picture, least))
-            remarked(picture, *[_FAINT] * _is_faint(file))
-            remarked(picture, *["only the first of several frames is read"] * has_more)
+            remarked(picture, *[_FAINT] * _is_faint(file), *[_FRAMES] * has_more)
             return _finished(picture, size, _turn(file))
 
 

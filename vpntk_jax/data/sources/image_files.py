@@ -24,7 +24,6 @@ from vpntk_jax.runtime.progress import progress
 
 # Labels often lie among their images.
 TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx")
-SCANS = (".dcm", ".dicom", ".ima", ".nii", ".nii.gz")
 
 
 class Entry(NamedTuple):

@@ -165,3 +165,18 @@ def test_an_archive_among_the_images_is_a_stop_until_it_is_unpacked(tmp_path, ki
     shutil.make_archive(root / "b" / "more", kind, more)
     assert "holds further images" in stops(root)
     assert not stops(put(root, ["b/2.png", "b/3.png"]))
+
+
+def test_a_rare_class_in_a_foreign_format_is_a_stop(tmp_path):
+    put(tmp_path, [*(f"common/{n}.png" for n in range(70)), "rare/1.png", "rare/2.heic"])
+    assert not stops(tmp_path)
+    assert "most images in rare/" in stops(put(tmp_path, ["rare/3.heic"]))
+
+
+def test_a_typed_class_is_never_lost_as_masks_or_in_an_archive(checked, tmp_path):
+    root = put(tmp_path / "data", ["gloves/1.png", "Masks/2.png"])
+    shutil.make_archive(root / "gowns", "zip", put(tmp_path / "gowns", ["3.png"]))
+    assert checked(root, ["gloves", "visors"]).source.names == ["gloves/1.png"]
+    for name, cause in (("masks", "rename the folder"), ("gowns", "gowns.zip is not read")):
+        with pytest.raises(InputError, match=cause):
+            checked(root, ["gloves", name])

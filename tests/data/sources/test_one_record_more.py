@@ -80,6 +80,8 @@ def table(name, rows):
         return "\n".join(map(json.dumps, rows)).encode()
     if name == "dataset.json":
         return json.dumps({"labels": [list(row.values())[:2] for row in rows]}).encode()
+    if name.endswith(".json"):
+        return json.dumps(rows).encode()
     if name.endswith(".txt"):  # CelebA's lists.
         header = list(rows[0])[1:] if "attr" in name else []
         lines = [header, *(row.values() for row in rows)]
@@ -156,6 +158,8 @@ LAYOUTS = {
         | {"t.csv": [{"PatientID": f"p{n}", "label": label(n)} for n in ROWS]},
         {"labels": "t.csv", "file_column": "PatientID"},
     ),
+    "tiff": lambda: (files("{label}/{n}.tif", functools.partial(picture, kind="tiff")), {}),
+    "json": lambda: labelled("images/{n}.png", "t.json", "label", labels="t.json"),
     "nifti": lambda: (files("{label}/{n}.nii", nifti), {}),
     "celeba": lambda: celeba("img_align_celeba", task="hair"),
     "celeba_img": lambda: celeba("Img", task="gender"),
@@ -171,7 +175,9 @@ def with_odd_file(contents, rng):
     model = rng.choice([name for name in contents if not isinstance(contents[name], list)])
     *folders, base = model.split("/")
     own = ("." + base.rpartition(".")[2]) * ("." in base)
-    alike = {".png": picture(ODD), ".nii": nifti(ODD)}.get(own, dicom(ODD))
+    alike = {".png": picture(ODD), ".tif": picture(ODD, "tiff", True), ".nii": nifti(ODD)}.get(
+        own, dicom(ODD)
+    )
     shard = parquet([parquet_row(ODD)], rng.choice([CLASSES, CLASSES[::-1], None]))
     suffix, content = rng.choice(
         [(own, shard if own == ".parquet" else alike)] * 8

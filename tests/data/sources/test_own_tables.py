@@ -1,8 +1,10 @@
 import json
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from vpntk_jax import InputError
 from vpntk_jax.data.sources.opening import open_images
@@ -59,3 +61,16 @@ def test_another_tools_dataset_json_leaves_the_folders_their_labels(write_folder
     for labels in ({"background": 0}, ["cat", "dog"]):
         (root / "dataset.json").write_text(json.dumps({"labels": labels}))
         assert open_images(root).labels == LABELS
+
+
+@pytest.mark.parametrize("name", ["metadata.csv", "dataset.json", "t.csv"])
+def test_a_huge_table_is_refused_before_it_is_read(tmp_path, name):
+    Image.new("L", (8, 8)).save(tmp_path / "1.png")
+    with (tmp_path / name).open("wb") as file:
+        file.truncate(2**28 + 1)
+    tracemalloc.start()
+    with pytest.raises(InputError, match=f"{name}.*256 MiB"):
+        open_images(tmp_path, labels=tmp_path / name if name == "t.csv" else None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**26

@@ -4,7 +4,7 @@ import collections
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
-from vpntk_jax.data.checks.concerns import Concern, loss
+from vpntk_jax.data.checks.concerns import MOST_LOST, Concern, loss
 from vpntk_jax.data.formats import masks
 from vpntk_jax.data.formats.kinds import ARCHIVES, COMPANY, suffix_of
 from vpntk_jax.data.formats.scans import Header
@@ -46,6 +46,9 @@ def on_foreign(
         lost = []
     if lost and not by_table:
         kinds = listed(sorted({suffix_of(name) or "no extension" for name in lost}))
+        yield from _on_thinned_folders(
+            [n for n in lost if suffix_of(n) not in COMPANY], kept, kinds
+        )
         yield loss(
             len(lost),
             len(lost) + len(kept),
@@ -128,6 +131,23 @@ def refuse_twins(kinds: Mapping[str, str]) -> None:
                     f"{first} and {name} may be one image twice; choose with "
                     f"--format={kinds[first]} or --format={kind}"
                 )
+
+
+def _on_thinned_folders(
+    lost: Collection[str], kept: Collection[str], kinds: str
+) -> Iterator[Concern]:
+    """A rare class may be lost nearly whole, and yet be few among all."""
+    if len(lost) > MOST_LOST * (len(lost) + len(kept)):
+        return
+    gone, left = (
+        collections.Counter(n.partition("/")[0] for n in own if "/" in n) for own in (lost, kept)
+    )
+    if thinned := [f"{top}/" for top in gone if gone[top] >= max(left[top], 2)]:
+        yield Concern(
+            f"most images in {listed(thinned, 3)} are in a format that cannot be read ({kinds}); "
+            "convert them to PNG, TIFF or NIfTI, or move them away",
+            "grave",
+        )
 
 
 def _stem(name: str) -> str:

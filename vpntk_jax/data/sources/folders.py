@@ -10,7 +10,7 @@ from vpntk_jax.data.labels.labelling import USUAL_LABEL, Column
 from vpntk_jax.data.labels.spreadsheets import Table, read_table
 from vpntk_jax.data.sources import image_files, layouts, own_tables
 from vpntk_jax.data.sources.image_files import Catalogue
-from vpntk_jax.data.sources.trees import Tree
+from vpntk_jax.data.sources.trees import Tree, folder_tree
 from vpntk_jax.errors import InputError
 
 
@@ -72,7 +72,7 @@ def _given_table(tree: Tree, columns: Sequence[Column], reading: Reading) -> Tab
     path = pathlib.Path(name)
     within = (path.relative_to(tree.path) if path.is_relative_to(tree.path) else path).as_posix()
     if path.is_file():
-        content = path.read_bytes()
+        content = folder_tree(path.parent).read(path.name)
     elif tree.listing and within in tree.listing:
         content = tree.read(within)
     else:

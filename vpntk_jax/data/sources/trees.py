@@ -7,6 +7,8 @@ import pathlib
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from vpntk_jax.data.labels.spreadsheets import MAX_BYTES
+from vpntk_jax.data.labels.table_rows import too_large
 from vpntk_jax.errors import InputError
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "dicomdir"}
@@ -39,7 +41,11 @@ class Tree:
         return self.get(self.prefix + name)
 
     def read(self, name: str) -> bytes:
+        """A table or list. Its size is checked before memory is taken for it."""
         with opened(self.content(name)) as file:
+            if file.seek(0, os.SEEK_END) > MAX_BYTES:
+                raise too_large(str(self.path / name), f"{MAX_BYTES >> 20} MiB")
+            file.seek(0)
             return file.read()
 
     def below(self, folder: str) -> "Tree":

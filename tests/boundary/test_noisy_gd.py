@@ -7,9 +7,9 @@ import pytest
 
 from vpntk_jax.boundary import noisy_gd
 from vpntk_jax.classifier import descent
+from vpntk_jax.classifier.diagnosis import simulator
+from vpntk_jax.classifier.diagnosis.bounds import ideal_error, shifted_error
 from vpntk_jax.classifier.head import Preprocessing
-from vpntk_jax.diagnosis import simulator
-from vpntk_jax.diagnosis.bounds import ideal_error, shifted_error
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise

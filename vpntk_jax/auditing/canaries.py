@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vpntk_jax.boundary import noisy_gd
-from vpntk_jax.boundary.holdout import holdout_queries
-from vpntk_jax.classifier.descent import CLIP, Sigmoids, gradient_factors
-from vpntk_jax.diagnosis import tallies
+from vpntk_jax.boundary import holdout
+from vpntk_jax.boundary.classifier import noisy_gd, training
+from vpntk_jax.classifier.descent import CLIP, Loss, gradient_factors
+from vpntk_jax.classifier.head import Head, Remedies
+from vpntk_jax.classifier.operating_point import Target
+from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.privacy.report import Purpose
-from vpntk_jax.privacy.row_check import RowProgram
+from vpntk_jax.privacy.row_check import RowProgram, SteppedProgram
 from vpntk_jax.privacy.rows import Columns, Rows, rows_of
 from vpntk_jax.privacy.sums import Grouped, Query, noised_sums, reserve_sums
 
@@ -98,28 +100,45 @@ def _in_stages(function: Callable, shape: tuple[int, ...], world: Rows, account:
     for sign in (1, -1):
         part = account.part(f"stage{sign}", Purpose.STRUCTURE, 0.5)
         rows = world.with_columns(features=sign * world.columns["features"])
-        answers.append(noised_sums(part, {"sums": query}, noisy_gd.resident_batches(rows), program))
+        batches = rows.batches(noisy_gd.batch_size(rows.columns["features"]))
+        answers.append(noised_sums(part, {"sums": query}, batches, program))
     return answers
 
 
 def _gradients(world: Rows, account: Account) -> Any:
     """Two steps of NoisyGD. A person's images fill several bundles."""
     start = np.zeros((_CLASSES, _WIDTH), np.float32)
-    sigmoids = Sigmoids(np.zeros(_CLASSES), np.ones(_CLASSES))
-    program = RowProgram(gradient_factors, sigmoids if world.labels.ndim == 2 else None, start)
+    loss = Loss(np.zeros(_CLASSES), np.ones(_CLASSES) if world.labels.ndim == 2 else None)
+    program = SteppedProgram(gradient_factors, None, loss, shape=start.shape).at(start)
     query = Query(purpose=Purpose.TRAINING, share=1, shape=start.shape, clip=CLIP, count=2)
     answer = reserve_sums(account, {"gradients": query})
     steps = [world.with_columns(features=sign * world.columns["features"]) for sign in (1, -1)]
     if world.unit == "person":
         steps = [noisy_gd.bundled(rows, _BUNDLE) for rows in steps]
-    return [answer(noisy_gd.resident_batches(rows), program)["gradients"].value for rows in steps]
+    return [answer(noisy_gd.step_batches(rows), program)["gradients"].value for rows in steps]
 
 
 def _held_out_scores(world: Rows, account: Account) -> Any:
-    chosen = (world.columns["features"][:, 0] < 0).astype(int)
-    rows = world.with_columns(probabilities=np.eye(_CLASSES)[chosen])
-    queries = holdout_queries(1, _CLASSES, multi_label=False)
-    return noised_sums(account, queries, [rows], tallies.contributions)
+    said = np.eye(_CLASSES)[(world.columns["features"][:, 0] < 0).astype(int)]
+    rows = world.with_columns(probabilities=said, decisions=said > 0, groups=world.labels)
+    queries = holdout.holdout_queries(1, _CLASSES, multi_label=False, groups=_CLASSES)
+    return noised_sums(account, queries, [rows], holdout.contributions)
+
+
+def _threshold(world: Rows, account: Account) -> Any:
+    """The canary has the lowest score, which moves every count of the cumulative histogram."""
+    weights = np.zeros((_CLASSES, _WIDTH + 1), np.float32)
+    weights[0, 0] = -_LENGTH
+    head = Head(Preprocessing(np.zeros(_WIDTH)), weights, np.ones(_CLASSES))
+    return training.noised_histogram(account, world, head, positive=0, share=1)
+
+
+def _whole_classifier(world: Rows, account: Account) -> Any:
+    """Every look of `train` in turn. One canary cannot be the worst case of all, so the bound is
+    looser; but any value that went past the noise would show."""
+    method = training.Method(Remedies(reweight=True), steps=2)
+    head, point = training.train_for_use(world, _CLASSES, account, method, Target(0.9, 0, "0"))
+    return head, point and vars(point)
 
 
 ATTACKS = {
@@ -133,4 +152,6 @@ ATTACKS = {
     "clipped gradients": Attack(_gradients),
     "multi-label gradients": Attack(_gradients, multi_label=True),
     "held-out scores": Attack(_held_out_scores),
+    "threshold": Attack(_threshold),
+    "whole classifier": Attack(_whole_classifier),
 }

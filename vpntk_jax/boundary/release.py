@@ -10,20 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpntk_jax.boundary.classifier import train_head
+from vpntk_jax.boundary.classifier.job import noised_labeller
 from vpntk_jax.boundary.examples import PrivateData, pixel_passes
 from vpntk_jax.boundary.moments import noised_statistics
 from vpntk_jax.boundary.plan import RELEASE
 from vpntk_jax.boundary.structure import release_layout
-from vpntk_jax.classifier.head import Remedies
-from vpntk_jax.classifier.labeller import Labeller, compact_features
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batch_size_for
 from vpntk_jax.data.decoding import MAX_KEPT_BYTES
 from vpntk_jax.embedding import programs
 from vpntk_jax.embedding.networks import Network
 from vpntk_jax.embedding.own_network import NetworkSpec
-from vpntk_jax.embedding.passes import Pass, features_of, viewed_passes
+from vpntk_jax.embedding.passes import Pass, viewed_passes
 from vpntk_jax.embedding.settings import EmbeddingSettings, random_networks
 from vpntk_jax.embedding.statistics import Statistics, class_shares, public_statistics
 from vpntk_jax.embedding.viewer import Viewer
@@ -42,9 +40,8 @@ COUNTS_SHARE, STATISTICS_SHARE, LABELLER_SHARE = (
 )
 
 # Past this many images, kept pixels make way for the labeller's features.
-_MANY_IMAGES, _FEATURE_BYTES = 300_000, 4608
+_MANY_IMAGES, _FEATURE_BYTES = 150_000, 8448
 _ROWS = 4096  # To count at a time.
-_HASTE = 4  # The labeller's features are wide, so each of its steps is dear.
 
 
 class Loaded(NamedTuple):
@@ -98,7 +95,9 @@ def noised_release(
         part = account.part("labeller", Purpose.LABELLER, left * RELEASE["labeller"].share)
         # NoisyGD may bundle a person's images, and does so in the order in which they come.
         in_order = pixel_passes(own, settings.size, settings.channels, batch_size, sort=False)
-        labeller = _labeller(part, labeller_backbone, in_order, count, classes)
+        labeller, _ = noised_labeller(
+            part, *labeller_backbone, in_order("Labeller"), count, classes
+        )
     if size is not None and not method.single_query:
         share = left * RELEASE["scales"].share
         statistics = noised_statistics(account, share, viewed("Scales"), statistics, size)
@@ -133,17 +132,6 @@ def _counts(
     rows = data.rows().scaled(data.source.decoder.looks(data.source.rows)["readable"])
     found = noised_sums(account, queries, _in_groups(rows).batches(_ROWS), programs.counts)
     return found["counts"].value, found.get("size", found["counts"]).value.sum()
-
-
-def _labeller(
-    account: Account, backbone: Loaded, pixels: Pass, count: int, classes: int
-) -> Labeller:
-    program = RowProgram(compact_features, backbone.model)
-    rows = features_of(program, pixels("Labeller"), count)
-    return Labeller(
-        backbone.identity,
-        train_head(rows, classes, account, Remedies(), haste=_HASTE, overwrite=True),
-    )
 
 
 def _sums(

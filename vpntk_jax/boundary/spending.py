@@ -1,7 +1,7 @@
 """The only place where a budget becomes an account that mechanisms can draw on."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from vpntk_jax.boundary.examples import PrivateData
 from vpntk_jax.boundary.holdout import Holdout
@@ -21,24 +21,30 @@ def opened(budget: Budget, occasion: Callable[[], Occasion]) -> Iterator[Account
         yield Account(budget, None, occasion)
 
 
-def require_scorable(data: PrivateData, holdout: PrivateData) -> None:
+def require_scorable(data: PrivateData, holdout: PrivateData, groups: Sequence[str] = ()) -> None:
     """The checks that decode nothing."""
     if isinstance(data.source, ImageSource) and not isinstance(holdout.source, ImageSource):
         raise InputError("the data holds images, so the holdout must too")
     Holdout(holdout)
 
 
-def reserve_holdout(account: Account, data: PrivateData, holdout: PrivateData) -> None:
+def reserve_holdout(
+    account: Account, data: PrivateData, holdout: PrivateData, groups: Sequence[str] = ()
+) -> None:
     """Pays for one later look. Call it first, once `data` knows the shapes to keep."""
-    Holdout(holdout).reserve(account)
-    refuse_shared_holdout(data.checked(), holdout)
+    held = Holdout(holdout, groups)
+    refuse_shared_holdout(data.checked(), holdout.checked())
+    held.reserve(account)
 
 
-def paid_holdout(report: PrivacyReport, holdout: PrivateData) -> Holdout:
+def paid_holdout(
+    report: PrivacyReport, holdout: PrivateData, groups: Sequence[str] = ()
+) -> Holdout:
     """The look that `report` lists. The caller must see to it that only one answer is ever kept."""
     terms = ("epsilon", "delta", "rho", "neighbours", "unit")
-    account, held = Account(Budget(**{t: getattr(report, t) for t in terms})), Holdout(holdout)
-    held.reserve(account)
+    account = Account(Budget(**{t: getattr(report, t) for t in terms}))
+    held = Holdout(holdout, groups)
+    held.reserve(account, paid=report.mechanisms)
     if not set(account.spends) <= set(report.mechanisms):
         raise InputError("this run did not pay for these held-out scores")
     return held

@@ -1,1 +1,1 @@
-"""NoisyGD as pure maps: features, a linear head, its steps and its calibration."""
+"""The classifier's pure parts. Its passes over sensitive rows are in `boundary/classifier/`."""

@@ -1,7 +1,8 @@
 """NoisyGD (arXiv 2405.08920): full-batch descent on a linear head, as a pure `init` and `step`.
 
 Each step takes Σᵢ clip(gᵢ) + noise, where gᵢ = (pᵢ − yᵢ) ⊗ xᵢ is the cross-entropy's gradient, for
-all labels at once. `step` sees only that noised sum, so any optax optimiser is post-processing.
+all labels at once. `step` sees only that noised sum over a noised size, so any optax optimiser is
+post-processing.
 """
 
 import math
@@ -14,84 +15,74 @@ import optax
 import scipy.special
 from jaxtyping import Array, Float
 
-from vpntk_jax.classifier.head import BIAS_INPUT, Preprocessing, compiled_inputs
-from vpntk_jax.data.formats.pictures import to_signed
-from vpntk_jax.embedding.programs import unrounded
-from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.classifier.preprocessing import Preprocessing, compiled_inputs
 from vpntk_jax.privacy.clipping import AnyArray, Factors
 from vpntk_jax.privacy.report import Noised
 from vpntk_jax.privacy.rows import Columns
 
 CLIP = 0.5
 
+# The optimiser sees the head as if its inputs had this norm, at which usual learning rates fit.
+_INPUT_NORM = 5.0
 _MOMENTUM = 0.8
 _LOGIT_NOISE, _SIGMOID_NOISE = 1.0, 0.5
 _FIRST_RESIDUAL = 2.0  # The length of an image's scaled residuals, over all of its labels.
-_LARGEST_STEP = 100.0
-_FEWEST_STEPS, _MOST_STEPS = 20, 200
-# A noised count is believed down to this many of its standard deviations.
-_SMALLEST_COUNT = 3.0
-# Weights cannot pass 1, so a tiny class would otherwise silence all the others.
-_SMALLEST_WEIGHT = 0.02
+_USUAL_STEP, _LARGEST_STEP = 100.0, 400.0  # On inputs of unit norm, with the momentum's part.
+_FEWEST_STEPS, _MOST_STEPS = 20, 80
 
-Weights = Float[AnyArray, "class feature"]
+Weights = Float[AnyArray, "class input"]
 
 
-class Sigmoids(NamedTuple):
-    """For several labels an image: each one's first logit, and its weight in the loss."""
+class Loss(NamedTuple):
+    """The cross-entropy of a softmax, or with `scales`, of one sigmoid for each label."""
 
-    offsets: Float[AnyArray, "class"]
-    scales: Float[AnyArray, "class"]
+    offsets: Float[AnyArray, "class"]  # The logits at the start.
+    scales: Float[AnyArray, "class"] | None = None  # Each label's weight.
 
 
 class State(NamedTuple):
-    weights: Weights
+    params: Weights
     optimiser: optax.OptState
 
+    @property
+    def weights(self) -> Weights:
+        """For inputs of unit norm."""
+        return _INPUT_NORM * self.params
 
-def init(optimiser: optax.GradientTransformation, classes: int, features: int) -> State:
-    weights = np.zeros((classes, features), np.float32)
-    return State(weights, optimiser.init(weights))
+
+def init(optimiser: optax.GradientTransformation, classes: int, inputs: int) -> State:
+    params = np.zeros((classes, inputs), np.float32)
+    return State(params, optimiser.init(params))
 
 
-def step(optimiser: optax.GradientTransformation, state: State, noised_sum: Weights) -> State:
-    updates, optimiser_state = optimiser.update(noised_sum, state.optimiser, state.weights)
-    return State(optax.apply_updates(state.weights, updates), optimiser_state)  # type: ignore[arg-type]
+def step(optimiser: optax.GradientTransformation, state: State, gradient: Weights) -> State:
+    """`gradient` is the noised mean, with respect to `state.weights`."""
+    updates, inner = optimiser.update(_INPUT_NORM * gradient, state.optimiser, state.params)
+    return State(optax.apply_updates(state.params, updates), inner)  # type: ignore[arg-type]
 
 
 def gradient_factors(
-    sigmoids: Sigmoids | None, weights: Weights, batch: Columns
+    prepare: Preprocessing | None, loss: Loss, weights: Weights, batch: Columns
 ) -> dict[str, Factors]:
-    """Each row's gradient in closed form: an image's, or the mean of a bundle's."""
+    """Each row's gradient in closed form: an image's, or the mean of a bundle's.
+
+    Without `prepare`, the features are the inputs already.
+    """
     rows, (classes, width) = len(batch["labels"]), weights.shape
-    inputs, scale = batch["features"], jnp.ones(())
-    if "levels" in batch:  # From `as_bytes`. The gradient's factor stays in bytes.
-        inputs = jnp.column_stack([inputs, batch["levels"].astype(jnp.int8)])
-        scale = BIAS_INPUT / batch["levels"].clip(min=1)[:, None, None]
-    logits = (inputs.reshape(-1, width) @ weights.T).reshape(rows, -1, classes) * scale
-    if sigmoids is None:
+    inputs = batch["features"].reshape(-1, batch["features"].shape[-1])
+    inputs = inputs if prepare is None else compiled_inputs(prepare, inputs)
+    logits = (inputs @ weights.T).reshape(rows, -1, classes) + loss.offsets
+    if loss.scales is None:
         truth = jax.nn.one_hot(batch["labels"].reshape(rows, -1), classes)
         residuals: Array = jax.nn.softmax(logits) - truth
     else:
-        truth = batch["labels"].reshape(logits.shape)
-        residuals = (jax.nn.sigmoid(logits + sigmoids.offsets) - truth) * sigmoids.scales
-    residuals *= scale * jnp.asarray(batch.get("parts", 1.0))[..., None]
+        residuals = (jax.nn.sigmoid(logits) - batch["labels"].reshape(logits.shape)) * loss.scales
+    residuals *= jnp.asarray(batch.get("parts", 1.0))[..., None]
     return {"gradients": Factors(residuals, inputs.reshape(rows, -1, width))}
 
 
-def as_bytes(prepare: Preprocessing, batch: Columns) -> tuple[Array, Array, dict[str, Array]]:
-    """The head's inputs as whole multiples of BIAS_INPUT / levels, those levels, and a checksum."""
-    inputs = compiled_inputs(prepare, batch["features"]) / BIAS_INPUT
-    levels = jnp.floor(127 / jnp.abs(inputs).max(axis=1))
-    return jnp.rint(inputs[:, :-1] * levels[:, None]).astype(jnp.int8), levels, unrounded(inputs)
-
-
-def image_features(backbone: Backbone, batch: Columns) -> dict[str, Array]:
-    return {"features": backbone.features(jnp.asarray(to_signed(batch["pixels"])))}
-
-
 def schedule(
-    size: float, noise_multiplier: float, multi_label: bool, haste: int = 1
+    size: float, noise_multiplier: float, multi_label: bool, steps: int | None = None
 ) -> tuple[int, optax.GradientTransformation]:
     """The number of steps and their optimiser, for the noise that one step alone would get.
 
@@ -99,22 +90,20 @@ def schedule(
     the descent pulls any back. That is held constant, so η T grows with the size and with ε.
     """
     logit_noise = _SIGMOID_NOISE if multi_label else _LOGIT_NOISE
-    length = logit_noise * size / (noise_multiplier * CLIP)
-    largest = _LARGEST_STEP * logit_noise * haste
-    steps = int(np.clip(math.ceil(length / largest), _FEWEST_STEPS, _MOST_STEPS // haste))
-    return steps, optax.sgd(min(length / steps, largest) * (1 - _MOMENTUM) / size, _MOMENTUM)
+    length = size / (noise_multiplier * CLIP)
+    steps = steps or int(np.clip(math.ceil(length / _USUAL_STEP), _FEWEST_STEPS, _MOST_STEPS))
+    rate = logit_noise * min(length / steps, _LARGEST_STEP) * (1 - _MOMENTUM)
+    return steps, optax.sgd(rate / _INPUT_NORM**2, _MOMENTUM)
 
 
-def sigmoids_for(counts: Noised, size: float) -> Sigmoids:
-    """Each starts at its label's noised prevalence, and gets an equal part of the clip."""
-    least = max(1, counts.noise_stddev)
-    present, absent = np.maximum([counts.value, size - counts.value], least)
-    prevalence = present / (present + absent)
-    scales = _FIRST_RESIDUAL / np.sqrt(len(prevalence) * prevalence * (1 - prevalence))
-    return Sigmoids(scipy.special.logit(prevalence), scales)
+def sigmoid_loss(counts: Noised, size: float) -> Loss:
+    """Each sigmoid starts at its label's noised prevalence, and gets an equal part of the clip."""
+    shares = prevalences(counts, size)
+    scales = _FIRST_RESIDUAL / np.sqrt(len(shares) * shares * (1 - shares))
+    return Loss(scipy.special.logit(shares), scales)
 
 
-def class_weights(counts: Noised) -> Float[np.ndarray, "class"]:
-    """Inversely proportional to the counts, with the largest weight 1."""
-    sizes = np.maximum(counts.value, max(1, _SMALLEST_COUNT * counts.noise_stddev))
-    return np.maximum(sizes.min() / sizes, _SMALLEST_WEIGHT)
+def prevalences(counts: Noised, size: float) -> Float[np.ndarray, "class"]:
+    """With several labels an image, the share that has each."""
+    present, absent = np.maximum([counts.value, size - counts.value], max(1, counts.noise_stddev))
+    return present / (present + absent)

@@ -4,25 +4,41 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from vpntk_jax.classifier import prior
+from vpntk_jax.classifier.descriptors import MOMENTS, PLAIN, describe
+from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.batches import batch_size_for, batches
+from vpntk_jax.data.batches import batch_size_for, batches, in_batches
 from vpntk_jax.data.formats.pictures import to_signed
 from vpntk_jax.data.sources.features import FeatureTable
-from vpntk_jax.disk.storage import PathLike
-from vpntk_jax.errors import InputError
+from vpntk_jax.errors import InputError, require_choice, require_integer
 from vpntk_jax.models.backbones.base import Backbone, BackboneIdentity
-from vpntk_jax.models.backbones.loading import load_backbone, reload_backbone
-from vpntk_jax.models.backbones.origins import stored_name
+from vpntk_jax.models.backbones.loading import (
+    Choice,
+    Weights,
+    is_same_backbone,
+    load_backbone,
+    nearest_input_size,
+    reload_backbone,
+)
+from vpntk_jax.models.backbones.modules import Module
 from vpntk_jax.runtime import devices
 
 Source = ImageSource | FeatureTable
-Program = Callable[[np.ndarray], jax.Array]
+Program = Callable[[np.ndarray], jax.Array]  # From pixels to features.
 
-DEFAULT_BACKBONE = "dinov2_small"
+
+class Preset(NamedTuple):
+    backbone: str
+    input_size: int
+
+
+QUALITIES = {"fast": Preset("convnext_tiny", 128), "best": Preset("dinov2_small", 224)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,63 +48,85 @@ class Extractor:
 
     loaded: Backbone | None = None
     identity: BackboneIdentity | None = None
-    weights: PathLike | None = None
+    weights: Weights = None
+    descriptor: str = PLAIN
 
     @functools.cached_property
     def backbone(self) -> Backbone:
         """On each of this host's devices, so that no batch copies it there."""
-        return devices.on_local_devices(self.loaded or reload_backbone(self._known, self.weights))
-
-    def width(self, source: Source) -> int:
-        """Of the source's features. It refuses those that are known to be another backbone's."""
-        if not isinstance(source, FeatureTable):
-            return self.backbone_width
-        own, theirs = self.identity, identity_of(source)
-        if own and theirs and (own.sha256, own.input_size) != (theirs.sha256, theirs.input_size):
-            raise InputError(f"the features are from another backbone: {theirs}, not {own}")
-        return source.features.shape[1]
+        return devices.on_local_devices(self.loaded or reload_backbone(self.known, self.weights))
 
     @property
-    def backbone_width(self) -> int:
-        size = self._known.input_size
-        images = np.zeros((1, size, size, 3), np.float32)
-        return jax.eval_shape(_features, self.backbone, images).shape[1]
-
-    def extract(
-        self, source: Source, labels: np.ndarray, program: Program | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One row for each example, and `labels` with −1 for those that could not be read.
-
-        `program` takes the place of the plain pass from images in [−1, 1] to features.
-        """
-        if isinstance(source, FeatureTable):
-            return source.features, labels
-        size, program = self._known.input_size, program or self._plain_pass
-        shape = {"size": size, "channels": 3, "batch_size": batch_size_for(size)}
-        parts = devices.overlapped(
-            lambda batch: (np.asarray(program(to_signed(batch.pixels))), batch.labels),
-            batches(source, labels, title="Features", **shape),
-        )
-        features, read = (np.concatenate(part)[: len(labels)] for part in zip(*parts, strict=True))
-        return features, read
-
-    def readable(self, source: Source) -> tuple[list[str], np.ndarray]:
-        """The names and features of every example that can be read, labelled or not."""
-        source.check()
-        features, read = self.extract(source, np.zeros(len(source.names), np.int32))
-        return list(itertools.compress(source.names, read >= 0)), features[read >= 0]
-
-    def _plain_pass(self, images: np.ndarray) -> jax.Array:
-        return _features(self.backbone, devices.split_locally(images))
-
-    @property
-    def _known(self) -> BackboneIdentity:
+    def known(self) -> BackboneIdentity:
         if self.identity is None:
             raise InputError(
                 "the classifier is for a user's own features, from an unknown backbone, so "
                 "images cannot be used with it; give their features from the same backbone"
             )
         return self.identity
+
+    @functools.cached_property
+    def backbone_width(self) -> int:
+        size = self.known.input_size
+        pixels = np.zeros((1, size, size, 3), np.uint8)
+        return _features.eval_shape(self.backbone, pixels, self.descriptor).shape[1]
+
+    def width(self, source: Source) -> int:
+        """Of the source's features. It refuses those that are known to be another backbone's."""
+        if isinstance(source, FeatureTable):
+            return self.from_table(source).shape[1]
+        return self.backbone_width
+
+    def from_table(self, table: FeatureTable) -> np.ndarray:
+        own, theirs = self.identity, identity_of(table)
+        if own and theirs and own != theirs:
+            raise InputError(
+                f"the features are from another backbone: {theirs}, not {own}; name that one "
+                "with --backbone and --input_size in `vpntk features`"
+            )
+        if own and self.descriptor == PLAIN and (last := (table.origin or {}).get("plain_width")):
+            return table.features[:, -last:]
+        return table.features
+
+    def keep(self, source: Source) -> None:
+        """Call it before the images are first read, so that they are decoded once."""
+        if self.identity:
+            source.keep((self.identity.input_size, 3))
+
+    def extract(
+        self, source: Source, labels: np.ndarray, program: Program | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One row for each example, and `labels` with −1 for those that could not be read."""
+        if isinstance(source, FeatureTable):
+            return self.from_table(source), labels
+        size, program = self.known.input_size, program or self._plain_pass
+        shape = {"size": size, "channels": 3, "batch_size": batch_size_for(size)}
+        parts = devices.overlapped(
+            lambda batch: (np.asarray(program(batch.pixels)), batch.labels),
+            batches(source, labels, title="Features", **shape),
+        )
+        features, read = (np.concatenate(part)[: len(labels)] for part in zip(*parts, strict=True))
+        return features, read
+
+    def readable(
+        self, source: Source, program: Program | None = None
+    ) -> tuple[list[str], np.ndarray]:
+        """The names and features of every example that can be read, labelled or not."""
+        source.check()
+        features, read = self.extract(source, np.zeros(len(source.names), np.int32), program)
+        return list(itertools.compress(source.names, read >= 0)), features[read >= 0]
+
+    def prior(self, source: Source, program: Program | None = None) -> Preprocessing | None:
+        """The public centre and scales that training starts from. A feature file has its own."""
+        if self.descriptor != MOMENTS:
+            return None
+        if isinstance(source, FeatureTable):
+            return prior.from_json((source.origin or {})["prior"])
+        size, program = self.known.input_size, program or self._plain_pass
+        return prior.prior_of(in_batches(program, prior.made_up_images(size), batch_size_for(size)))
+
+    def _plain_pass(self, pixels: np.ndarray) -> jax.Array:
+        return _features(self.backbone, devices.split_locally(pixels), self.descriptor)
 
 
 def identity_of(table: FeatureTable) -> BackboneIdentity | None:
@@ -99,28 +137,59 @@ def identity_of(table: FeatureTable) -> BackboneIdentity | None:
         return None  # A user's own features, whose `origin` is something else.
 
 
+def descriptor_in(table: FeatureTable) -> str:
+    return MOMENTS if (table.origin or {}).get("descriptor") == MOMENTS else PLAIN
+
+
 def extractor_for(
-    source: Source, backbone: PathLike | None, input_size: int | None, weights: PathLike | None
+    source: Source,
+    backbone: Choice | None = None,
+    input_size: int | None = None,
+    weights: Weights = None,
+    quality: str | None = None,
 ) -> Extractor:
-    """The backbone that was named; the default one for images; for features, the one that they
+    """The backbone that was named; the quality's for images; for features, the one that they
     record, if any."""
+    require_choice("quality", quality or "fast", QUALITIES)
+    if backbone is not None and quality is not None:
+        raise InputError("--quality chooses a backbone, so give either it or --backbone")
+    descriptor = MOMENTS
     if isinstance(source, FeatureTable):
-        known = identity_of(source)
-        if known and (backbone is None or stored_name(backbone) == known.name):
+        known, descriptor = identity_of(source), descriptor_in(source)
+        if known and not quality and (backbone is None or _names(backbone, known)):
             if input_size in (None, known.input_size):
-                return Extractor(None, known, weights)
-            backbone = known.name
-        if (backbone, input_size, weights) == (None, None, None):
+                return Extractor(None, known, _with_module(weights, backbone), descriptor)
+            backbone = backbone or known.name
+        if (backbone, input_size, weights, quality) == (None,) * 4:
             return Extractor()
-    extractor = Extractor(*load_backbone(backbone or DEFAULT_BACKBONE, input_size, weights))
-    if extractor.width(source) != extractor.backbone_width:
+    if backbone is None:
+        backbone, usual = QUALITIES[quality or "fast"]
+        input_size = usual if input_size is None else _nearest(backbone, input_size, weights)
+    loaded, identity = load_backbone(backbone, input_size, weights)
+    extractor = Extractor(loaded, identity, _with_module(weights, backbone), descriptor)
+    if isinstance(source, FeatureTable) and extractor.width(source) != extractor.backbone_width:
         raise InputError(
             f"the features are {extractor.width(source)} wide, so they come from another backbone "
-            f"than {backbone or DEFAULT_BACKBONE}, whose are {extractor.backbone_width} wide"
+            f"than {identity.name}, whose are {extractor.backbone_width} wide"
         )
     return extractor
 
 
-@jax.jit
-def _features(backbone: Backbone, images: jax.Array) -> jax.Array:
-    return backbone.features(images)
+def _names(backbone: Any, known: BackboneIdentity) -> bool:
+    return str(backbone) == known.name or is_same_backbone(known, backbone)
+
+
+def _nearest(backbone: str, input_size: int, weights: Weights) -> int:
+    """Whoever names no backbone cannot be asked to know which sizes it takes."""
+    require_integer("input_size", input_size, 1, 1024)
+    return nearest_input_size(backbone, input_size, weights)
+
+
+def _with_module(weights: Weights, backbone: Choice | None) -> Weights:
+    """A user's module is stored nowhere, so it is what loads the backbone again."""
+    return backbone if isinstance(backbone, Module) else weights
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _features(backbone: Backbone, pixels: jax.Array, descriptor: str) -> jax.Array:
+    return describe(descriptor, backbone, to_signed(pixels))

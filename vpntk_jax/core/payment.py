@@ -12,7 +12,7 @@ import logging
 import math
 import pathlib
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import filelock
@@ -21,6 +21,7 @@ import numpy as np
 from vpntk_jax.boundary import spending
 from vpntk_jax.core.accountant import Accountant
 from vpntk_jax.core.dataset import Dataset
+from vpntk_jax.data.labels.classes import split_names
 from vpntk_jax.disk import storage
 from vpntk_jax.errors import InputError
 from vpntk_jax.files import runs
@@ -63,9 +64,11 @@ class Payment(Accountant):
         usual_neighbours: str = "add_remove",
         expected_bytes: int = 0,
         scored_later: bool = False,
+        groups: Sequence[str] = (),
     ) -> Iterator[Self]:
         """Keeps the folder of `path` locked. With `scored_later`, the job leaves the holdout's
-        share for `score_holdout`."""
+        share for `score_holdout`, which also scores these `groups` apart."""
+        self._groups = split_names(groups)
         self._scored_later = holdout if scored_later else None
         self._path, self._data, self._holdout = path, data, holdout
         self._due, self._expected_bytes = self._budget_for(data, usual_neighbours), expected_bytes
@@ -87,7 +90,9 @@ class Payment(Accountant):
     ) -> Iterator[Any]:
         with super().spending(data, job, usual_neighbours) as account:
             if self._scored_later is not None:
-                spending.reserve_holdout(account, data.examples, self._scored_later.examples)
+                spending.reserve_holdout(
+                    account, data.examples, self._scored_later.examples, self._groups
+                )
             yield account
 
     def deliver(self, content: bytes) -> None:
@@ -132,7 +137,11 @@ class Payment(Accountant):
         return report.with_dossier(self._dossier)
 
     def score_holdout(
-        self, report: PrivacyReport, model: str, predictor: Callable[[Any], np.ndarray]
+        self,
+        report: PrivacyReport,
+        model: str,
+        predictor: Callable[[Any], np.ndarray],
+        **deciding: Any,
     ) -> None:
         """Writes holdout.json. The one answer that was paid for is kept with the receipt, so a
         rerun or a copy of the folder gets the same, and a kill before it loses nothing."""
@@ -140,8 +149,8 @@ class Payment(Accountant):
         receipt = self._payer.receipts / _digest(self._path)
         with filelock.FileLock(receipt / ".lock"):
             if not (receipt / HOLDOUT_FILE).exists():
-                held = spending.paid_holdout(report, self._holdout.examples)
-                held.score(receipt, model, predictor)
+                held = spending.paid_holdout(report, self._holdout.examples, self._groups)
+                held.score(receipt, model, predictor, **deciding)
         storage.write_bytes(
             self._path.with_name(HOLDOUT_FILE), (receipt / HOLDOUT_FILE).read_bytes()
         )

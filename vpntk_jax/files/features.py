@@ -1,4 +1,4 @@
-"""The .npz file of `vpntk features`. data/features.py reads it."""
+"""The .npz file of `vpntk features`. data/sources/features.py reads it."""
 
 import dataclasses
 import json
@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from vpntk_jax.classifier import prior
+from vpntk_jax.classifier.descriptors import PLAIN, ends_with_plain
+from vpntk_jax.classifier.extractor import Extractor
+from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.labels.classes import Classes
 from vpntk_jax.disk import storage
 from vpntk_jax.files import outputs
-from vpntk_jax.models.backbones.base import BackboneIdentity
 
 NOTICE = (
     "SENSITIVE: written by vpntk features, without noise. Images can be recognised, and partly "
@@ -26,14 +29,21 @@ def save_features(
     features: np.ndarray,
     source: ImageSource,
     classes: Classes,
-    backbone: BackboneIdentity,
+    extractor: Extractor,
+    public: Preprocessing,
 ) -> None:
     """`source` has one row for each of `features`, and the persons to protect, if any."""
+    plain = dataclasses.replace(extractor, descriptor=PLAIN)
+    typed = classes.source == "given" and not classes.unlabelled
     origin = {
-        "backbone": dataclasses.asdict(backbone),
+        "backbone": dataclasses.asdict(extractor.known),
+        "descriptor": extractor.descriptor,
+        "plain_width": ends_with_plain(extractor.backbone) and plain.backbone_width,
+        "prior": prior.to_json(public),
         "preparation": source.preparation.to_json(),
         "multi_label": classes.multi_label,
-        "classes": classes.names if classes.source == "given" and not classes.unlabelled else None,
+        "classes": classes.names if typed else None,
+        "classes_typed": typed,
     }
     arrays: dict[str, Any] = {
         "sensitive": NOTICE.encode(),  # First, where `is_features_file` looks.
@@ -50,7 +60,5 @@ def save_features(
         arrays["labels"] = [label or "" for label in source.labels]
     if source.persons is not None:
         arrays["persons"] = source.persons
-    with storage.replacing(path) as draft:
-        draft.touch(0o600)
-        with draft.open("wb") as file:
-            np.savez(file, **arrays)
+    with storage.replacing(path, sensitive=True) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)

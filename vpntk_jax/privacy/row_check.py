@@ -4,17 +4,19 @@ Removing an image moves every later one to another row, and perhaps another devi
 to change there, if only in the last bit, those changes would add up past any sensitivity.
 """
 
+import copy
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from vpntk_jax.errors import InputError
-from vpntk_jax.privacy.rows import Columns
+from vpntk_jax.privacy.rows import Columns, Rows
 from vpntk_jax.runtime import devices
+from vpntk_jax.runtime.rerun import way_forward
 
 
 class RowProgram:
@@ -33,6 +35,10 @@ class RowProgram:
         self._shapes: Any = None
 
     def __call__(self, columns: Columns) -> Any:
+        self._require_checked(columns)
+        return self._run(dict(columns))
+
+    def _require_checked(self, columns: Columns) -> None:
         leaves, tree = jax.tree.flatten(dict(columns))
         shapes = tree, [(x.shape, _narrowed(x.dtype)) for x in leaves]
         if self._shapes is None:
@@ -40,7 +46,6 @@ class RowProgram:
             self._shapes = shapes
         if shapes != self._shapes:  # Another shape is another program, which may round otherwise.
             raise RuntimeError(f"{self._name} was checked for {self._shapes}, not {shapes}")
-        return self._run(dict(columns))
 
     def _run(self, columns: Columns) -> Any:
         with devices.own_settings():
@@ -61,12 +66,50 @@ class RowProgram:
         if alike and devices.are_in_step():
             alike = devices.same_on_every_host(first)
         if not alike:
-            raise InputError(
-                f"the row check failed: on this hardware ({jax.local_devices()[0].device_kind}), "
-                f"{self._name.strip('_')} gives an example different bits in another row, device "
-                "or host, so the guarantee would not hold. Use machines of one kind, "
-                "or run on the CPU with JAX_PLATFORMS=cpu"
-            )
+            raise self._refusal()
+
+    def _refusal(self) -> InputError:
+        return InputError(
+            f"the row check failed: on this hardware ({jax.local_devices()[0].device_kind}), "
+            f"{self._name.strip('_')} gives an example different bits in another row, device "
+            f"or host, so the guarantee would not hold. {way_forward()}"
+        )
+
+
+class SteppedProgram(RowProgram):
+    """`function(*params, weights, columns)` for weights of this `shape` that change at each step.
+
+    It is checked in full once, at public random weights. At the real ones, each batch carries one
+    public row in its first and its last place (see `witnessed`), and their results must agree.
+    """
+
+    def __init__(self, function: Callable[..., Any], *params: Any, shape: tuple[int, ...]):
+        super().__init__(function, *params, np.random.default_rng(0).standard_normal(shape, "f"))
+        self._checked: RowProgram = copy.copy(self)
+
+    def at(self, weights: Any) -> Self:
+        function, static, placed = self._compiled.args
+        with devices.own_settings():
+            weights = devices.on_local_devices(jnp.asarray(weights, jnp.float32))
+        stepped = copy.copy(self)
+        stepped._compiled = functools.partial(_compiled, function, static, (*placed[:-1], weights))
+        return stepped
+
+    def __call__(self, columns: Columns) -> Any:
+        self._checked._require_checked(columns)
+        results = self._run(dict(columns))
+        with devices.own_settings():
+            if not _same_bits_at_both_ends(jax.tree.leaves(results)):
+                raise self._refusal()
+        return results
+
+
+def witnessed(data: Rows, size: int) -> Iterator[Rows]:
+    """Batches of `size` for a `SteppedProgram`. The rows at both ends are public, of weight 0."""
+    columns = {name: _public_rows((1, *x.shape[1:]), x.dtype) for name, x in data.columns.items()}
+    witness = Rows(data.unit, np.zeros(1, np.int64), np.zeros(1), columns)
+    for rows in data.batches(size - 2):
+        yield jax.tree.map(lambda own, ends: np.concatenate([ends, own, ends]), rows, witness)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=devices.STRICT_COMPILER)
@@ -81,18 +124,28 @@ def _narrowed(dtype: np.dtype) -> np.dtype:
 
 @functools.partial(jax.jit, compiler_options=devices.STRICT_COMPILER)
 def _same_bits_a_row_later(first: list[jax.Array], moved: list[jax.Array]) -> jax.Array:
-    """On the device, since NoisyGD asks at every step and its results hold all its inputs."""
     pairs = ([x.view(f"u{x.dtype.itemsize}") for x in xs] for xs in zip(first, moved, strict=True))
     return jnp.stack([(one[:-1] == other[1:]).all() for one, other in pairs]).all()
 
 
+@functools.partial(jax.jit, compiler_options=devices.STRICT_COMPILER)
+def _same_bits_at_both_ends(results: list[jax.Array]) -> jax.Array:
+    """On the device, since NoisyGD's results hold all its inputs."""
+    ends = ([end.view(f"u{x.dtype.itemsize}") for end in (x[0], x[-1])] for x in results)
+    return jnp.stack([(first == last).all() for first, last in ends]).all()
+
+
 @functools.lru_cache(maxsize=4)
 def _public_batches(shape: tuple[int, ...], dtype: np.dtype) -> tuple[jax.Array, jax.Array]:
-    """One column, before and after its move. Bytes may be pixels; wider integers may be indices."""
-    random, shape = np.random.default_rng(0), (shape[0] + 1, *shape[1:])
-    if dtype.kind in "biu":
-        rows = random.integers(256 if dtype == np.uint8 else 2, size=shape, dtype=dtype)
-    else:
-        rows = random.random(shape, np.float32).astype(dtype)
+    """One column, before and after its move."""
+    rows = _public_rows((shape[0] + 1, *shape[1:]), dtype)
     with devices.own_settings():
         return devices.split_locally((rows[1:], rows[:-1]))
+
+
+def _public_rows(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Bytes may be pixels; wider integers may be indices."""
+    random = np.random.default_rng(0)
+    if dtype.kind in "biu":
+        return random.integers(256 if dtype == np.uint8 else 2, size=shape, dtype=dtype)
+    return random.random(shape, np.float32).astype(dtype)

@@ -61,10 +61,14 @@ def open_source(
     data: Data,
     person_column: str | None = None,
     usual_split: str = "train",
+    *,
+    person_pattern: str | None = None,
     **reading: Unpack[Reading],
 ) -> ImageSource | FeatureTable:
     table = open_features(data, reading.get("label_key"), person_column, reading)
-    return open_images(data, person_column, usual_split, **reading) if table is None else table
+    return table or open_images(
+        data, person_column, usual_split, person_pattern=person_pattern, **reading
+    )
 
 
 def open_features(

@@ -15,6 +15,7 @@ from vpntk_jax.privacy.clipping import Factors, as_factors
 # Of the bins that rank probabilities. More bins would tie fewer pairs, but each adds its noise.
 _EDGES = scipy.special.expit([-5, -3.5, -2.25, -1, 0, 1, 2.25, 3.5, 5])
 _BINS = len(_EDGES) + 1
+_FEWEST_STDDEVS = 3.0  # Of noise, in a count that is divided by.
 
 
 def shapes(classes: int, multi_label: bool) -> dict[str, tuple[int, ...]]:
@@ -25,9 +26,14 @@ def shapes(classes: int, multi_label: bool) -> dict[str, tuple[int, ...]]:
     }
 
 
+def group_shape(classes: int, multi_label: bool) -> tuple[int, ...]:
+    """Wrong and right decisions; with two classes, for each of them."""
+    return (2 if classes == 2 and not multi_label else 1, 2)
+
+
 def contributions(columns: Mapping[str, np.ndarray]) -> dict[str, Factors]:
-    """From "labels", as indices or multi-hot, and "probabilities"."""
-    labels, probabilities = columns["labels"], columns["probabilities"]
+    """From "labels", as indices or multi-hot, "probabilities" and the model's "decisions"."""
+    labels, probabilities, said = (columns[n] for n in ("labels", "probabilities", "decisions"))
     (rows, classes), multi_label = probabilities.shape, labels.ndim == 2
     truth = labels > 0 if multi_label else labels[:, None] == np.arange(classes)
     sides = np.stack([~truth, truth], axis=-1) * _side_weights(classes, multi_label)
@@ -36,13 +42,14 @@ def contributions(columns: Mapping[str, np.ndarray]) -> dict[str, Factors]:
         return as_factors((sides[..., None] * np.eye(count)[places][:, :, None]).reshape(rows, -1))
 
     if multi_label:
-        said = probabilities > 0.5
         right, confusion = (said == truth).mean(axis=1), by_side(said.astype(int), 2)
     else:
-        said = probabilities.argmax(axis=1)[:, None] == np.arange(classes)
         right, confusion = (said & truth).sum(axis=1), Factors(truth[:, None], said[:, None])
+    outcome = np.column_stack([1 - right, right])
+    kind = truth if group_shape(classes, multi_label)[0] == 2 else np.ones((rows, 1))
     return {
-        "holdout": as_factors(np.column_stack([1 - right, right])),
+        "holdout": as_factors(outcome),
+        "holdout/groups": Factors(kind[:, None], outcome[:, None]),
         "holdout/confusion": confusion,
         "holdout/ranks": by_side(np.searchsorted(_EDGES, probabilities), _BINS),
     }
@@ -82,6 +89,24 @@ def scores(noised: Mapping[str, tuple[np.ndarray, float]], names: Sequence[str])
         "auc_noise_stddev": float(np.linalg.norm(errors[known]) / known.sum()),
         "class_auc": {name: auc if is_known else None for name, auc, is_known in each},
     }
+
+
+def group_scores(
+    sums: Float[np.ndarray, "kind 2"], stddev: float, positive: int | None
+) -> dict[str, float | None]:
+    """One subgroup's part of holdout.json. A share that would be all noise is None."""
+
+    def share(name: str, error: str, pair: np.ndarray, noise: float) -> dict[str, float | None]:
+        if pair.sum() < _FEWEST_STDDEVS * noise:
+            return {name: None, error: None}
+        value = float(np.clip(pair[1] / pair.sum(), 0, 1))
+        return {name: value, error: float(np.hypot(value, 1 - value) * noise / pair.sum())}
+
+    result = share("accuracy", "noise_stddev", sums.sum(axis=0), stddev * len(sums) ** 0.5)
+    if positive is not None and len(sums) == 2:
+        for name, pair in (("sensitivity", sums[positive]), ("specificity", sums[1 - positive])):
+            result |= share(name, f"{name}_noise_stddev", pair, stddev)
+    return {"noised_size": float(sums.sum())} | result
 
 
 def _side_weights(classes: int, multi_label: bool) -> Float[np.ndarray, "2"]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from vpntk_jax.diagnosis.advice import NOTICE
-from vpntk_jax.diagnosis.collapse import Collapse
+from vpntk_jax.classifier.diagnosis.advice import NOTICE
+from vpntk_jax.classifier.diagnosis.collapse import Collapse
 from vpntk_jax.disk import storage
 
 _MOST_CLASSES = 30
@@ -42,5 +42,5 @@ def plot_diagnosis(
     title = f"Expected error with {forecast['examples']:,} examples"
     errors.set(title=title, xlabel="ε", ylabel="error (%)", ylim=(0, None))
     errors.legend()
-    with storage.replacing(path) as draft:
+    with storage.replacing(path, sensitive=True) as draft:
         figure.savefig(draft, dpi=100, metadata={"Description": NOTICE})

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import sklearn.linear_model
 import sklearn.model_selection
+from jaxtyping import Int
 
+from vpntk_jax.classifier.diagnosis.collapse import class_means
 from vpntk_jax.classifier.head import Features
-from vpntk_jax.diagnosis.collapse import class_means
-from vpntk_jax.evaluation.probe import Labels, Learner
+
+Labels = Int[np.ndarray, "example"]
+Learner = Callable[[Features, Labels], Callable[[Features], Labels]]
 
 FOLDS = 4
 

@@ -8,8 +8,8 @@ import scipy.stats
 from PIL import Image
 
 import vpntk_jax
-from vpntk_jax.diagnosis import simulator
-from vpntk_jax.diagnosis.collapse import measure_collapse, nearest_etf
+from vpntk_jax.classifier.diagnosis import simulator
+from vpntk_jax.classifier.diagnosis.collapse import measure_collapse, nearest_etf
 
 
 def test_a_turned_scaled_and_moved_frame_has_no_shift():

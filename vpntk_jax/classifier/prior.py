@@ -1,0 +1,58 @@
+"""A descriptor's centre and scales on made-up images, which cost no budget.
+
+Images of one kind differ by only a tenth of a descriptor's length, so a noised mean alone would
+miss them by more than their spread. Against this prior they differ by about two fifths.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.ndimage
+from jaxtyping import UInt8
+
+from vpntk_jax.classifier.preprocessing import Features, Preprocessing, unit_rows
+
+Pixels = UInt8[np.ndarray, "image size size 3"]
+
+USUAL_DISTANCE = 2.0  # Of real images from the prior's centre, where the made-up ones lie at 1.
+
+_IMAGES = 64
+_RIDGE = 0.3  # Of the neighbouring coordinates' variance. It keeps nearly dead channels quiet.
+_NEIGHBOURS = 65
+_SMALLEST_SPREAD = 0.01  # Of a usual coordinate: well above the rounding of float16.
+
+
+def prior_of(features: Features) -> Preprocessing:
+    """From the descriptors of `made_up_images`."""
+    features = unit_rows(features)
+    variance = features.var(axis=0)
+    variance += _RIDGE * scipy.ndimage.median_filter(variance, _NEIGHBOURS)
+    variance += _SMALLEST_SPREAD**2 / len(variance)
+    return Preprocessing(features.mean(axis=0), scale=np.sqrt(variance * len(variance) / 1.4))
+
+
+def to_json(prior: Preprocessing) -> dict[str, Any]:
+    return {"centre": prior.centre.tolist(), "scale": np.asarray(prior.scale).tolist()}
+
+
+def from_json(stored: Mapping[str, Any]) -> Preprocessing:
+    return Preprocessing(np.array(stored["centre"]), scale=np.array(stored["scale"]))
+
+
+def made_up_images(size: int) -> Pixels:
+    """Random fields, from fine grain to clouds, from soft to sharp, and from grey to colourful."""
+    random, frequencies = np.random.default_rng(0), np.fft.fftfreq(size)
+    radii = np.hypot(frequencies[:, None], frequencies) + 1 / size
+
+    def image() -> np.ndarray:
+        spectra = np.fft.fft2(random.normal(size=(3, size, size)))
+        fields = np.fft.ifft2(spectra / radii ** random.uniform(0.5, 2.5)).real
+        fields -= fields.mean(axis=(1, 2), keepdims=True)
+        fields /= fields.std(axis=(1, 2), keepdims=True) + 1e-12
+        fields = np.tanh(fields.T * np.exp(random.uniform(-1, 2, 3)))
+        colours = random.normal(0, 0.25, (3, 1)) + random.normal(0, random.uniform(0, 0.2), (3, 3))
+        signed = fields @ colours + random.normal(0, 0.25) + random.normal(0, 0.12, 3)
+        return np.rint(127.5 * (signed.clip(-1, 1) + 1)).astype(np.uint8)
+
+    return np.stack([image() for _ in range(_IMAGES)])

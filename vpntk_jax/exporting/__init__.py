@@ -1,1 +1,0 @@
-"""Classifiers in the formats of other runtimes."""

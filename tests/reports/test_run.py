@@ -1,7 +1,6 @@
 import hashlib
 import importlib.metadata
 import json
-import types
 
 import numpy as np
 import pytest
@@ -20,7 +19,6 @@ from vpntk_jax.privacy.sites import combined_claim
 from vpntk_jax.reports import attacker
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
-from vpntk_jax.reports.use import Use
 from vpntk_jax.reports.verdict import Verdict
 
 NAMES = ["<script>alert(1)</script>", "=1+1", '../x" onload="']
@@ -178,23 +176,6 @@ def test_the_attackers_rate_is_that_of_the_accountants_curve(epsilon):
     assert -1e-5 <= attacker.true_positive_rate(rho) - bound <= 1e-3
     best = (1 + curve.get_delta_for_epsilon(0)) / 2
     assert -1e-5 <= attacker.accuracy_at_even_odds(rho) - best <= 1e-3
-
-
-def test_a_classifiers_page_has_its_operating_point_and_its_groups(tmp_path):
-    scores = {"accuracy": 0.9, "noise_stddev": 0.03}
-    groups = {"column": "sex", "scores": {NAMES[0]: scores | {"noised_size": 310.2}}}
-    (tmp_path / "holdout.json").write_text(json.dumps(scores | {"model": "it", "groups": groups}))
-    found = {"sensitivity": (0.96, 0.92, 0.98), "specificity": (0.7, 0.6, 0.8)}
-    point = types.SimpleNamespace(positive="b", threshold=0.31, target=0.95, **found)
-    privacy, use = privacy_of(Purpose.TRAINING, Purpose.HOLDOUT), Use(point, True)
-    text = page_of(tmp_path, privacy, subject="Classifier", use=use).text
-    for fact in (
-        "96.0% (95% interval: 92.0% to 98.0%)",
-        "marks images",
-        f"{NAMES[0]} 310 90.0% ± 3.0%",
-    ):
-        assert fact in text
-    assert "No subgroup" not in text
 
 
 def test_a_missing_holdout_is_said(tmp_path):

@@ -110,10 +110,6 @@ def require_unspent(folder: pathlib.Path) -> None:
             )
 
 
-def warn_if_publishable(out: storage.PathLike) -> None:
-    outputs.require_unpublished(out)
-
-
 def require_same_release(
     folder: pathlib.Path, checksum: str, report: PrivacyReport, *, keeps_samples: bool = False
 ) -> None:

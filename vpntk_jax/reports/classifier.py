@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from vpntk_jax.files.classifier import Classifier
 from vpntk_jax.reports.provenance import Provenance
 from vpntk_jax.reports.run import write_report
-from vpntk_jax.reports.use import Use
+from vpntk_jax.reports.use import use_of
 from vpntk_jax.reports.verdict import Verdict
 
 
@@ -29,5 +29,5 @@ def write_classifier_report(
             preparation=model.backbone and model.preparation,
             size=model.backbone.input_size if model.backbone else None,
         ),
-        use=Use(balanced=bool(model.remedies.reweight), multi_label=model.multi_label),
+        use=use_of(model),
     )

@@ -15,7 +15,7 @@ FLAGS: dict[str, Flag] = {
     ),
     "holdout": (
         TEXT,
-        "Sensitive test images for a noised accuracy, confusion matrix and AUC; 5 % of the budget.",
+        "Sensitive test images for noised scores. They take 5 % of the budget, and 25 % if few.",
     ),
     "holdout_labels": (TEXT, "The label table of --holdout."),
     "ledger": (

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vpntk_jax.commands.audit import audit
     from vpntk_jax.commands.budget import budget
+    from vpntk_jax.commands.combine import combine
     from vpntk_jax.commands.diagnose import diagnose
     from vpntk_jax.commands.dp_event import dp_event
     from vpntk_jax.commands.evaluate import evaluate
@@ -23,8 +24,11 @@ if TYPE_CHECKING:
     from vpntk_jax.commands.synthesize import synthesize
     from vpntk_jax.commands.train import train
     from vpntk_jax.core.accountant import Accountant
+    from vpntk_jax.core.classifier import ClassifierConfig, combine_classifiers, noisy_gd
     from vpntk_jax.core.dataset import Dataset, open_dataset
     from vpntk_jax.core.evaluation import Evaluation, ScoringConfig, score_classifier, score_samples
+    from vpntk_jax.core.export import to_onnx
+    from vpntk_jax.core.forecast import plan
     from vpntk_jax.core.release import ReleaseConfig, make_release
     from vpntk_jax.core.synthesis import (
         Algorithm,
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
     )
     from vpntk_jax.embedding.ntk import ntk_features
     from vpntk_jax.errors import InputError
+    from vpntk_jax.files.classifier import Classifier
     from vpntk_jax.files.release import Release
     from vpntk_jax.models.generators.base import Generator
     from vpntk_jax.privacy.dossier import Dossier
@@ -45,6 +50,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Accountant",
     "Algorithm",
+    "Classifier",
+    "ClassifierConfig",
     "Dataset",
     "Dossier",
     "Evaluation",
@@ -57,6 +64,8 @@ __all__ = [
     "audit",
     "auto_fit",
     "budget",
+    "combine",
+    "combine_classifiers",
     "diagnose",
     "dp_event",
     "draw",
@@ -66,9 +75,11 @@ __all__ = [
     "features",
     "fit",
     "make_release",
+    "noisy_gd",
     "ntk_features",
     "open_dataset",
     "pack",
+    "plan",
     "pool_fit",
     "predict",
     "preview",
@@ -79,6 +90,7 @@ __all__ = [
     "score_classifier",
     "score_samples",
     "synthesize",
+    "to_onnx",
     "train",
 ]
 
@@ -86,6 +98,8 @@ __all__ = [
 _HOMES = {
     "Accountant": "core.accountant",
     "Algorithm": "core.synthesis",
+    "Classifier": "files.classifier",
+    "ClassifierConfig": "core.classifier",
     "Dataset": "core.dataset",
     "Dossier": "privacy.dossier",
     "Evaluation": "core.evaluation",
@@ -96,16 +110,20 @@ _HOMES = {
     "ReleaseConfig": "core.release",
     "ScoringConfig": "core.evaluation",
     "auto_fit": "core.synthesis",
+    "combine_classifiers": "core.classifier",
     "draw": "core.synthesis",
     "feature_fit": "core.synthesis",
     "make_release": "core.release",
+    "noisy_gd": "core.classifier",
     "ntk_features": "embedding.ntk",
     "open_dataset": "core.dataset",
+    "plan": "core.forecast",
     "pool_fit": "core.synthesis",
     "prompt_fit": "core.synthesis",
     "refiner_fit": "core.synthesis",
     "score_classifier": "core.evaluation",
     "score_samples": "core.evaluation",
+    "to_onnx": "core.export",
 }
 
 

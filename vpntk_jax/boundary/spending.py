@@ -25,7 +25,7 @@ def require_scorable(data: PrivateData, holdout: PrivateData, groups: Sequence[s
     """The checks that decode nothing."""
     if isinstance(data.source, ImageSource) and not isinstance(holdout.source, ImageSource):
         raise InputError("the data holds images, so the holdout must too")
-    Holdout(holdout)
+    Holdout(holdout, groups)
 
 
 def reserve_holdout(

@@ -108,7 +108,8 @@ def open_dataset(
     if held_out_from is not None:
         wanted = held_out_from.examples.classes
         reading["preparation"] = held_out_from.preparation
-    source = open_source(data, person_column, "test" if held_out_from else "train", **reading)
+    split = "test" if held_out_from else "train"
+    source = open_source(data, person_column, split, person_pattern=person_pattern, **reading)
     dataset = object.__new__(Dataset)
     dataset.examples = private_data(source, wanted, person_column, person_pattern, unlabelled=True)
     dataset.identified_by = identified_by(person_column, person_pattern)

@@ -75,7 +75,7 @@ class Payment(Accountant):
         draft = storage.draft_of(path)
         runs.claim_run(path.parent, self._payer.ledger)
         if holdout is not None:
-            spending.require_scorable(data.examples, holdout.examples)
+            spending.require_scorable(data.examples, holdout.examples, self._groups)
         if not (path.exists() or draft.exists()):
             self._payer.require_affordable(self._due)
         with devices.together(), runs.locked(path.parent):

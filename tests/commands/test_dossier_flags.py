@@ -35,4 +35,5 @@ def test_weak_protection_is_the_first_thing_said(train, tmp_path, capsys):
     assert Page(tmp_path / "run/report.html").text.startswith("Weak protection")
     for flag in ("--run=run", "--data=insects.npz"):
         assert main(["budget", flag]) == 0
-        assert capsys.readouterr().out.startswith("Weak protection")
+        assert (said := capsys.readouterr().out).startswith("Weak protection")
+    assert "Left: nothing" in said

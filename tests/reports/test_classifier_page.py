@@ -5,8 +5,7 @@ import pytest
 
 import vpntk_jax
 from tests.pages import Page
-from vpntk_jax.commands.combine import combine
-from vpntk_jax.files.classifier import Classifier
+from vpntk_jax import Classifier, combine
 
 GROUPS = ["<b>F", "M", "rare"]
 

@@ -54,8 +54,7 @@ def _budget(result: Result) -> str:
                 f"Total: epsilon = {result['epsilon']:g} (rho = {result['rho']:.6g}), {terms}",
                 *map(_entry, result["spends"]),
                 f"Spent: epsilon = {result['epsilon_spent']:.6g} (rho = {result['rho_spent']:.6g})",
-                f"Left: rho = {result['rho_left']:.6g}, enough for one run at epsilon = "
-                f"{result['epsilon_left']:g}",
+                f"Left: {_left(result)}",
                 *([wrote(result["page"])] if "page" in result else []),
             ]
         )
@@ -76,6 +75,12 @@ def _budget(result: Result) -> str:
         litter = f", and a file browser's {listed(result['litter'], 3)}, which `pack` leaves out"
         lines.append(f"The folder holds only this run's files{litter if result['litter'] else ''}.")
     return "\n".join(lines)
+
+
+def _left(balance: Result) -> str:
+    if not (epsilon := balance["epsilon_left"]):
+        return "nothing; --total_epsilon with --raise_total would allow more"
+    return f"rho = {balance['rho_left']:.6g}, enough for one run at epsilon = {epsilon:g}"
 
 
 def _entry(spend: Result) -> str:

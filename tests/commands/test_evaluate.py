@@ -15,7 +15,7 @@ from vpntk_jax.core.evaluation import ScoringConfig, open_samples, score_classif
 from vpntk_jax.disk import storage, tables
 from vpntk_jax.embedding.views import pooled_features
 from vpntk_jax.evaluation import training
-from vpntk_jax.evaluation.pretrained import first_unused
+from vpntk_jax.evaluation.pretrained import TO_FINE_TUNE, first_unused
 from vpntk_jax.files import runs, sample_table
 from vpntk_jax.files.classifier import load_classifier
 from vpntk_jax.files.synthetic_features import Origin, write_features
@@ -67,7 +67,7 @@ def test_each_network_learns_from_its_own_lessons(
     test = write_folder(tmp_path / "test", images[1::2], np.char.upper(labels[1::2]))
     train = write_folder(tmp_path / "train", images[:100:2], labels[:100:2])
     flags = {"synthetic": samples, "real": test, "train": train, "out": tmp_path / "s.json"}
-    flags |= {"backbone": tiny, "fine_tuning_steps": 30, "probe_images": 20}
+    flags |= {"backbone": tiny, "fine_tuning_steps": 60, "probe_images": 20}
     assert main(["evaluate", *(f"--{name}={value}" for name, value in flags.items())]) == 0
 
     scores = json.loads(flags["out"].read_text())
@@ -90,7 +90,7 @@ def test_each_network_learns_from_its_own_lessons(
 def test_the_core_scores_arrays_by_group(stripes, narrow, tiny):
     images, labels = stripes[0], np.arange(150) // 75
     real = vpntk_jax.Dataset(images[101::2], labels[101::2], classes=["across", "down"])
-    config = ScoringConfig(backbone=tiny, fine_tuning_steps=30, probe_images=0)
+    config = ScoringConfig(backbone=tiny, fine_tuning_steps=60, probe_images=0)
     samples, train = (images[::2], labels[::2]), vpntk_jax.Dataset(images[:50:2])
     scores = score_samples(samples, real, config, train=train, groups=["F"] * 20 + ["M"] * 5).scores
     assert list(scores["recipients"]) == ["scratch", "fine_tuned"]
@@ -123,7 +123,7 @@ def test_a_network_learns_the_findings_of_a_runs_samples(narrow, tiny, tmp_path,
             writer.writerow([f"{row // 3}_{row}.png", *findings[row, ::-1].astype(int), 1])
     command = ["evaluate", f"--synthetic={tmp_path}/run/images", f"--real={real}"]
     command += [f"--labels={tmp_path}/real.csv", f"--out={tmp_path}/s.json", "--probe_images=0"]
-    command += [f"--backbone={tiny}", "--fine_tuning_steps=30"]
+    command += [f"--backbone={tiny}", "--fine_tuning_steps=60"]
 
     assert main([*command, "--label_columns=red,other"]) == 1
     assert "lacks findings of the synthetic data: =blue" in capsys.readouterr().err
@@ -163,10 +163,39 @@ def test_a_classifier_is_scored_as_it_predicts(model, clusters, tmp_path):
 def test_balanced_answers_find_more_of_a_rare_class(tmp_path):
     rare = np.arange(4200) % 21 == 0
     data = np.random.default_rng(0).normal(size=(4200, 8)) + 0.6 * rare[:, None], rare.astype(int)
-    vpntk_jax.train(data, classes=["0", "1"], ledger="none", epsilon=8, out=tmp_path)
+    vpntk_jax.train(
+        data, classes=["0", "1"], ledger="none", epsilon=8, reweight=False, out=tmp_path
+    )
     plain, fair = (vpntk_jax.evaluate(model=tmp_path, real=data, balanced=b) for b in (False, True))
     assert fair["sensitivity"]["1"] > plain["sensitivity"]["1"] + 0.2
     assert fair["auc"] == pytest.approx(plain["auc"], abs=1e-4)
+
+
+def test_a_model_is_scored_at_its_operating_point_and_with_its_marks(tmp_path, capsys):
+    random, sick = np.random.default_rng(0), np.arange(4000) % 2
+    features, labels = (
+        5 + random.normal(size=(4000, 32)) + 0.2 * sick[:, None] * np.resize([1, -1], 32),
+        np.array(["well", "sick"])[sick],
+    )
+    terms = {"classes": ["well", "sick"], "ledger": "none", "epsilon": 8, "out": tmp_path / "model"}
+    model = vpntk_jax.train((features, labels), sensitivity=0.95, positive="sick", **terms)
+    features[:200] *= random.normal(size=(200, 32))
+    site = np.where(np.arange(4000) < 200, "odd", "usual")
+    np.savez(real := tmp_path / "real.npz", features=features, labels=labels, site=site)
+    command = ["evaluate", f"--model={model}", f"--real={real}", f"--out={tmp_path}/s.json"]
+    assert main([*command, "--group_column=site"]) == 0
+
+    scores, said = json.loads((tmp_path / "s.json").read_text()), vpntk_jax.predict(model, real)
+    expected = sklearn.metrics.confusion_matrix(
+        labels, [x.label for x in said], labels=terms["classes"]
+    )
+    assert scores["confusion_matrix"] == expected.tolist()
+    assert scores["unfamiliar"] == np.mean([x.unfamiliar for x in said])
+    odd, usual = scores["groups"].values()
+    assert usual["sensitivity"]["sick"] == pytest.approx(0.95, abs=0.03)
+    assert (odd["unfamiliar"], usual["unfamiliar"]) == pytest.approx((1, 0), abs=0.03)
+    assert "set to find 95.0% of sick" in capsys.readouterr().out
+    assert "set for a sensitivity of 95.0%" in Page(tmp_path / "s.not_private.html").text
 
 
 def test_a_classifier_of_findings_is_scored(tmp_path):
@@ -258,16 +287,16 @@ def test_each_group_is_scored_alone_however_it_is_spelled(model, clusters, tmp_p
 @pytest.mark.parametrize(
     ("used", "judge"),
     [
-        ("convnext_tiny", "resnet50"),
-        ("resnet50", "dinov2_small"),
-        ("microsoft/resnet-50", "dinov2_small"),
+        ("convnext_tiny", "dinov2_small"),
+        ("dinov2_small", "resnet50"),
+        ("facebook/dinov2-small", "resnet50"),
     ],
 )
 def test_the_pretrained_network_is_one_that_the_run_never_used(used, judge, stripes, tmp_path):
     samples = write_samples(tmp_path, ["a", "b"], stripes[0][:2], [0, 1], np.eye(2))
     header = {"labeller": {"backbones": [{"name": used, "input_size": 64, "sha256": "0"}]}}
     storage.save(tmp_path / runs.PROMPTS_FILE, "prompts", header, {})
-    assert first_unused(open_samples(samples, {}).used) == judge
+    assert first_unused(TO_FINE_TUNE, open_samples(samples, {}).used) == judge
 
 
 def test_what_does_not_fit_together_is_refused(stripes, model):

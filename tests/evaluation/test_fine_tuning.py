@@ -25,6 +25,6 @@ def test_the_backbone_learns_too_and_the_callers_copy_is_unchanged():
     colours[:, 2] = 255 * labels
     source = open_images((np.tile(colours[:, None, None], (1, 8, 8, 1)).astype(np.uint8), labels))
     backbone = jax.device_put(NearlyBlind())
-    scorer = fine_tuned(lessons_of(source, classes_of(source), 8), backbone, 100, 0)
+    scorer = fine_tuned(lessons_of(source, classes_of(source), 8), backbone, 200, 0)
     assert (scorer(source).argmax(axis=1) == labels).mean() > 0.95
     assert backbone.kernel[2, 0] == 0

@@ -11,7 +11,7 @@ FLAGS: dict[str, Flag] = {
     ),
     "input_size": (
         WHOLE,
-        "The backbone's input in pixels (default: its own, mostly 224); smaller is faster.",
+        "The backbone's input in pixels (default: by --quality, or its own); smaller is faster.",
     ),
     "weights": (TEXT, "A folder with the backbone's files, in place of the hub or its old folder."),
 }
@@ -21,8 +21,11 @@ COMMANDS: dict[str, Command] = {
     "features": Command(
         "Save images' features, so that train and predict take seconds. The file is sensitive.",
         ("data", "out"),
-        (*EXTRACTING, "classes", "person_column", "person_pattern", "unit", *READING),
-        own_flags={"out": (TEXT, "The .npz file to write.")},
+        ("quality", *EXTRACTING, "classes", "person_column", "person_pattern", "unit", *READING),
+        own_flags={
+            "out": (TEXT, "The .npz file to write."),
+            "quality": (TEXT, "fast (default) or best, as for train."),
+        },
     ),
     "export": Command(
         "Write a classifier, with its backbone, as one ONNX file. Spends nothing.",

@@ -65,6 +65,13 @@ def _of_the_classifier(result: Result) -> Iterator[str]:
     for key in ("sensitivity", "specificity"):
         shares = [f"{name} {_percent(share)}" for name, share in result[key].items()]
         yield f"{key.capitalize()}: {listed(shares, 10)}"
+    if point := result["operating_point"]:
+        yield (
+            f"At the model's operating point, set to find {point['target']:.1%} of "
+            f"{point['positive']}: it finds {_percent(result['sensitivity'][point['positive']])}"
+        )
+    if result["unfamiliar"] is not None:
+        yield f"Marked as unlike the training data: {result['unfamiliar']:.1%}"
     for name, scores in (result["groups"] or {}).items():
         yield f"Group {name!r}, {scores['examples']:,} examples: balanced {_with_interval(scores)}"
 
@@ -109,7 +116,7 @@ COMMANDS: dict[str, Command] = {
         {
             "backbone": (
                 TEXT,
-                "To fine-tune, and for the probe (default: resnet50, unless the run used it).",
+                "To fine-tune and to probe (default: networks that the run did not use).",
             ),
             "quality": (TEXT, "fast (default), or standard for larger networks trained longer."),
             "size": (WHOLE, "The side to score at (default: the samples' own, from 32 to 64)."),

@@ -13,8 +13,7 @@ from vpntk_jax.core.evaluation import (
 )
 from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError
-from vpntk_jax.files import runs
-from vpntk_jax.files.classifier import load_classifier
+from vpntk_jax.files.classifier import Classifier
 from vpntk_jax.reports.scores import claim_scores
 
 
@@ -67,7 +66,8 @@ def evaluate(
       fine_tuning_steps: of the pretrained network; 0 for none. By default they shrink with `steps`.
       size: the side that all images are brought to; by default the samples' own, from 32 to 64.
       probe_images: images of each side for the linear probe and the distances; 0 for none.
-      backbone: the pretrained network; by default resnet50, unless the run used it.
+      backbone: the pretrained network. By default dinov2_small is fine-tuned and resnet50 is
+        probed, unless the run used them.
       weights: a folder with the backbone's model.safetensors, in place of the hub.
       seed: draws the first weights, the batches, the images compared and the resamples.
       **reading: how to read `real`; see docs/data.md. With `group_column`, each group is scored.
@@ -75,8 +75,9 @@ def evaluate(
     Returns:
       `auc`, `accuracy` and `balanced_accuracy`; by class, `class_auc`, `class_accuracy`,
       `sensitivity` and `specificity`; `confusion_matrix`, `calibration` and `intervals`; for
-      samples, `layout_precision` and `layout_recall`; `recipients`, `groups`, `features` and
-      `nearest`, or None; `private` (false); and the settings. See docs/evaluation.md.
+      samples, `layout_precision` and `layout_recall`; `recipients`, `groups`, `features`,
+      `nearest`, `operating_point` and `unfamiliar`, or None; `private` (false); and the settings.
+      See docs/evaluation.md.
     """
     if real is None or (synthetic is None) == (model is None):
         raise InputError("give --real, and either --synthetic or --model")
@@ -102,7 +103,7 @@ def evaluate(
         claim_scores(out)
 
     if model is not None:
-        classifier = load_classifier(runs.find(model, runs.CLASSIFIER_FILE))
+        classifier = Classifier.load(model)
         reading["preparation"] = classifier.preparation
         reading["multi_label"] = classifier.multi_label or reading.get("multi_label", False)
         test = open_real(real, person_column, person_pattern, reading)
@@ -117,7 +118,11 @@ def evaluate(
         reading["multi_label"] = samples.source.multi_label or reading.get("multi_label", False)
         test = open_real(real, person_column, person_pattern, reading)
         training = (
-            None if train is None else open_training(train, train_split, train_labels, reading)
+            None
+            if train is None
+            else open_training(
+                train, train_split, train_labels, reading, person_column, person_pattern
+            )
         )
         found = score_samples(samples, test, config, train=training, weights=weights)
     if out is not None:

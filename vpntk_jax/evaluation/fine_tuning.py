@@ -17,9 +17,11 @@ from vpntk_jax.evaluation.scorers import chances, image_scorer
 from vpntk_jax.models.backbones.base import Backbone
 from vpntk_jax.runtime import devices
 
-BATCH_SIZE = 32
+BATCH_SIZE = 16
 
-_RELATIVE_STEP = 3e-3  # Of the size of a channel's pretrained weights.
+_RELATIVE_STEP = (
+    8e-4  # Of the size of a channel's pretrained weights. At 3e-3 ResNet50 learns less.
+)
 _HEAD_STEP = 2.0  # Over the number of features.
 _WARM_UP = 0.1
 _IMAGES_FOR_THE_CENTRE = 128

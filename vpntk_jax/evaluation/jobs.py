@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vpntk_jax.classifier import calibration
+from vpntk_jax.classifier.novelty import novelty
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.labels.classes import Classes
 from vpntk_jax.data.sources.features import FeatureTable
@@ -18,10 +18,9 @@ from vpntk_jax.evaluation import fine_tuning, likeness, metrics, pictures
 from vpntk_jax.evaluation.features import feature_scores
 from vpntk_jax.evaluation.lessons import Lessons, lessons_of
 from vpntk_jax.evaluation.outcomes import Outcomes, labelled_rows
-from vpntk_jax.evaluation.pretrained import Judge, judge_for
-from vpntk_jax.evaluation.real import Real, outcomes_of, require_matching
+from vpntk_jax.evaluation.pretrained import TO_FINE_TUNE, TO_PROBE, Judge, judge_for
+from vpntk_jax.evaluation.real import Real, labelled, outcomes_of, require_matching
 from vpntk_jax.evaluation.recipients import recipients
-from vpntk_jax.evaluation.scorers import extractor_of, head_scorer
 from vpntk_jax.evaluation.settings import ScoringConfig
 from vpntk_jax.evaluation.synthetic import Samples, probe_scorer
 from vpntk_jax.files.classifier import Classifier
@@ -33,7 +32,8 @@ _log = logging.getLogger(__name__)
 
 
 def _no_scores() -> dict[str, Any]:
-    return {"private": False} | dict.fromkeys(("model", "features", "nearest", "recipients"))
+    parts = "model", "features", "nearest", "recipients", "groups", "operating_point", "unfamiliar"
+    return {"private": False} | dict.fromkeys(parts)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -64,15 +64,26 @@ def of_classifier(
     source = classifier.privacy.class_names_source
     classes = Classes(classifier.classes, source, classifier.multi_label)
     require_matching(real.source, classes, "the classifier")
-    extractor = extractor_of(classifier, real.source, backbone, weights)
-    if extractor.identity:
-        real.source.keep((extractor.identity.input_size, 3))
+    model = dataclasses.replace(classifier, weights=weights) if weights else classifier
+    model = model.balanced() if balanced else model
+    extractor, real = model.extractor_for(real.source, backbone), labelled(real, classes)
     real.source.check()
-    head = classifier.head
-    if balanced and not classifier.remedies.reweight:
-        head = calibration.balanced(head, classifier.counts)
-    outcomes = outcomes_of(head_scorer(extractor, head), real, classes)
+    features, read = extractor.extract(real.source, np.zeros(len(real.source.names), np.int32))
+    chances, distances = (
+        model.head.probabilities(features),
+        novelty(model.head.preprocessing, features),
+    )
+    outcomes = outcomes_of(
+        real,
+        classes,
+        np.where(read[:, None] >= 0, chances, np.nan),
+        answers=np.asarray(model.head.decisions(chances)),
+        unfamiliar=None if distances is None else distances > 1,
+    )
     _add(found := Evaluation(), "the classifier" + " with --balanced" * balanced, outcomes, seed)
+    if point := model.operating_point:
+        names = "positive", "target", "threshold"
+        found.scores["operating_point"] = {name: getattr(point, name) for name in names}
     return found
 
 
@@ -90,18 +101,28 @@ def of_samples(
         _log.warning("The samples have fewer than two classes, so only their likeness is scored")
     else:
         require_matching(test, classes, "the synthetic data")
+        real = labelled(real, classes)
     if isinstance(made, FeatureTable):
         if training is not None:
             raise InputError("--train compares images, and these samples are features")
         test.check()
-        outcomes = outcomes_of(probe_scorer(made, samples.origin, classes, weights), real, classes)
+        outcomes = outcomes_of(
+            real, classes, probe_scorer(made, samples.origin, classes, weights)(real.source)
+        )
         _add(found, "a linear probe on synthetic features", outcomes, config.seed)
         return found
 
     side, seed = pictures.side_of(made), config.seed
     size = found.scores["size"] = config.size_for(side)
-    wants_judge = not classes.unlabelled and (config.probe_images or config.fine_tuning_length)
-    judge = judge_for(samples.used, config.backbone, weights) if wants_judge else None
+    prober, tuned = (
+        judge_for(choices, samples.used, config.backbone, weights)
+        if wanted and not classes.unlabelled
+        else None
+        for choices, wanted in (
+            (TO_PROBE, config.probe_images),
+            (TO_FINE_TUNE, config.fine_tuning_length),
+        )
+    )
     for source in (made, test):
         source.keep((size, 3), (likeness.LAYOUT_SIDE, 1))
         source.check()
@@ -111,9 +132,9 @@ def of_samples(
         training.keep((size, 3), (likeness.NEAREST_SIDE, 1))
         training.check()
         _add_nearest(found, made, test, training, side, seed)
-    if judge and config.probe_images:
+    if prober:
         found.scores["features"] = feature_scores(
-            judge.load(size / 32),
+            prober.load(size / 32),
             made,
             test,
             classes,
@@ -123,7 +144,7 @@ def of_samples(
         )
     if not classes.unlabelled:
         lessons = lessons_of(made, classes, size), _real_lessons(training, classes, size, seed)
-        _add_recipients(found, *lessons, samples.probabilities, real, judge, config)
+        _add_recipients(found, *lessons, samples.probabilities, real, tuned, config)
     return found
 
 
@@ -143,7 +164,7 @@ def _add_recipients(
 ) -> None:
     scores, pretrained = found.scores, None
     scores.update(cnn=vars(config.scratch), fine_tuning=None, recipients={})
-    if judge and config.fine_tuning_length:
+    if judge:
         extractor = judge.load(made.size / (64 if config.is_fast else 32))
         assert extractor.identity is not None
         pretrained, scores["fine_tuning"] = (
@@ -156,7 +177,7 @@ def _add_recipients(
             },
         )
     for name, scorer in recipients(made, probabilities, training, pretrained, config):
-        outcomes = outcomes_of(scorer, real, made.classes)
+        outcomes = outcomes_of(real, made.classes, scorer(real.source))
         if name == "scratch":
             _add(found, config.scratch.description, outcomes, config.seed)
         scores["recipients"][name] = metrics.brief_scores(outcomes, config.seed)

@@ -7,7 +7,7 @@ import numpy as np
 import sklearn.metrics
 from jaxtyping import Float
 
-from vpntk_jax.classifier.head import unit_rows
+from vpntk_jax.classifier.preprocessing import unit_rows
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batches
 from vpntk_jax.errors import InputError

@@ -39,6 +39,7 @@ def clinical_scores(outcomes: Outcomes, seed: int) -> dict[str, Any]:
         "confusion_matrix": confusion.tolist(),
         "calibration": calibration(outcomes),
         "intervals": _intervals(resampled, outcomes, resamples),
+        "unfamiliar": None if outcomes.unfamiliar is None else float(outcomes.unfamiliar.mean()),
         "groups": _group_scores(outcomes, seed),
         "bootstrap": {
             "level": bootstrap.LEVEL,
@@ -52,7 +53,10 @@ def clinical_scores(outcomes: Outcomes, seed: int) -> dict[str, Any]:
 def brief_scores(outcomes: Outcomes, seed: int) -> dict[str, Any]:
     """The shares and AUCs with their intervals, for all examples and for each group."""
     scores = clinical_scores(outcomes, seed)
-    return {key: scores[key] for key in (*scores["intervals"], "examples", "intervals", "groups")}
+    return {
+        key: scores[key]
+        for key in (*scores["intervals"], "examples", "intervals", "unfamiliar", "groups")
+    }
 
 
 def _group_scores(outcomes: Outcomes, seed: int) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from vpntk_jax.classifier import head
 from vpntk_jax.classifier.extractor import Source
 from vpntk_jax.data.labels.classes import Classes, present
 
@@ -22,12 +23,14 @@ class Outcomes(NamedTuple):
     multi_label: bool
     persons: np.ndarray | None = None
     groups: np.ndarray | None = None
+    answers: Truth | None = None  # A classifier's own, at its operating point.
+    unfamiliar: Bool[np.ndarray, "example"] | None = None  # Unlike its training data.
 
     @property
     def decisions(self) -> Truth:
-        if self.multi_label:
-            return self.probabilities > 0.5
-        return self.probabilities.argmax(axis=1)[:, None] == np.arange(len(self.classes))
+        if self.answers is not None:
+            return self.answers
+        return np.asarray(head.decisions(self.probabilities, None, self.multi_label))
 
     def subset(self, rows: np.ndarray) -> "Outcomes":
         columns = {name: x[rows] for name, x in self._asdict().items() if isinstance(x, np.ndarray)}

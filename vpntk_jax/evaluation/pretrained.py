@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from vpntk_jax.classifier.extractor import Extractor
@@ -17,8 +17,12 @@ from vpntk_jax.models.backbones.origins import (
     typed_folder,
 )
 
-# In order of preference, each with its least input. Runs use ResNet18 and ConvNeXt by default.
-_INPUT_SIZES = {"resnet50": 64, "dinov2_small": 112, "vit_b16": 128, "resnet18": 64}
+# In order of preference; runs use ResNet18 and ConvNeXt by default. DINOv2 is like neither, and
+# learns more than ResNet50 from a second of fine-tuning.
+TO_FINE_TUNE = ("dinov2_small", "resnet50", "vit_b16")
+TO_PROBE = ("resnet50", "dinov2_small", "vit_b16")
+
+_INPUT_SIZES = {"resnet18": 64, "resnet50": 64, "dinov2_small": 84, "vit_b16": 128}  # The least.
 _OTHER_INPUT_SIZE, _LARGEST_INPUT_SIZE = 112, 224
 
 _log = logging.getLogger(__name__)
@@ -37,10 +41,10 @@ class Judge(NamedTuple):
 
 
 def judge_for(
-    used: Collection[str], backbone: str | None, weights: PathLike | None
+    choices: Sequence[str], used: Collection[str], backbone: str | None, weights: PathLike | None
 ) -> Judge | None:
     """None if the default cannot be had, since the other scores need no download."""
-    judge = Judge(backbone or first_unused(used), weights)
+    judge = Judge(backbone or first_unused(choices, used), weights)
     if _is_among(stored_name(judge.backbone), used):
         _log.warning("The run used %s, so its scores will flatter the samples", judge.backbone)
     try:
@@ -49,13 +53,13 @@ def judge_for(
     except NotDownloaded as error:
         if backbone:
             raise
-        _log.warning("No fine-tuning, no probe and no distances: %s", error)
+        _log.warning("The scores by %s are left out: %s", judge.backbone, error)
         return None
     return judge
 
 
-def first_unused(used: Collection[str]) -> str:
-    return next(name for name in _INPUT_SIZES if not _is_among(name, used))
+def first_unused(choices: Sequence[str], used: Collection[str]) -> str:
+    return next((name for name in choices if not _is_among(name, used)), choices[0])
 
 
 def _is_among(name: str, used: Collection[str]) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 import sklearn.linear_model
 from jaxtyping import Int
 
-from vpntk_jax.classifier.head import Features, Head, Preprocessing, unit_rows
+from vpntk_jax.classifier.head import Head
+from vpntk_jax.classifier.preprocessing import Features, Preprocessing, unit_rows
 from vpntk_jax.evaluation.outcomes import Truth
 
 Labels = Int[np.ndarray, "example"]

@@ -17,7 +17,7 @@ from vpntk_jax.data.sources.features import open_source
 from vpntk_jax.data.sources.opening import Data, open_images
 from vpntk_jax.disk.storage import PathLike
 from vpntk_jax.errors import InputError, listed
-from vpntk_jax.evaluation.outcomes import Outcomes, Predictor, labelled_rows, truth_of
+from vpntk_jax.evaluation.outcomes import Outcomes, Probabilities, labelled_rows, truth_of
 
 NO_GROUP = "(not given)"
 
@@ -44,15 +44,24 @@ def open_real(
     data: Data, person_column: str | None, person_pattern: str | None, reading: Reading
 ) -> Real:
     """Of data with splits, the test split."""
-    source = open_source(data, person_column, "test", **reading)
+    source = open_source(data, person_column, "test", person_pattern=person_pattern, **reading)
     return Real(source, _persons(source, person_column, person_pattern), groups_of(source.groups))
 
 
 def open_training(
-    data: Data, split: str | None, table: PathLike | None, reading: Reading
+    data: Data,
+    split: str | None,
+    table: PathLike | None,
+    reading: Reading,
+    person_column: str | None,
+    person_pattern: str | None,
 ) -> ImageSource:
     """Read like the test images, whose `reading` this is; without labels if that finds none."""
-    own: Any = {"split": split, "labels": table}
+    own: Any = {"split": split, "labels": table, "person_pattern": person_pattern}
+    if not reading.get("labels") and "[" in (
+        split or ""
+    ):  # A slice of parquet keeps persons whole.
+        own["person_column"] = person_column
     alike: Any = reading | own | {"group_column": None}
     if reading.get("labels") and not table:
         alike |= dict.fromkeys(_OF_A_TABLE)
@@ -83,20 +92,23 @@ def groups_of(cells: Sequence[str | None] | None) -> list[str] | None:
     return [names[keys[cell]] for cell in cells]
 
 
-def outcomes_of(scorer: Predictor, real: Real, classes: Classes) -> Outcomes:
-    """Of the examples that have a label and can be read."""
+def labelled(real: Real, classes: Classes) -> Real:
+    """The examples that can be scored."""
     rows = labelled_rows(real.source, classes)
-    probabilities = scorer(real.source.subset(rows))
-    read = ~np.isnan(probabilities).any(axis=1)
-    if not read.any():
+    columns = (None if x is None else [x[row] for row in rows] for x in (real.persons, real.groups))
+    return Real(real.source.subset(rows), *columns)
+
+
+def outcomes_of(
+    real: Real, classes: Classes, probabilities: Probabilities, **columns: np.ndarray | None
+) -> Outcomes:
+    """Of `labelled` examples, without those whose probabilities are NaN."""
+    if not (read := ~np.isnan(probabilities).any(axis=1)).any():
         raise InputError("no labelled example of the real data could be read")
-    return Outcomes(
-        classes.names,
-        truth_of(real.source, classes)[rows[read]],
-        probabilities[read].astype(np.float64),
-        classes.multi_label,
-        *(None if x is None else np.asarray(x)[rows[read]] for x in (real.persons, real.groups)),
-    )
+    persons, groups = (None if x is None else np.asarray(x) for x in (real.persons, real.groups))
+    truth, chances = truth_of(real.source, classes), probabilities.astype(np.float64)
+    found = Outcomes(classes.names, truth, chances, classes.multi_label, persons, groups, **columns)
+    return found.subset(read)
 
 
 def require_matching(real: Source, classes: Classes, other: str) -> None:

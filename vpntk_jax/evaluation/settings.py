@@ -7,7 +7,7 @@ from vpntk_jax.evaluation.training import ScoringSettings, scoring_settings
 
 _LEAST_SIZE, _USUAL_MOST_SIZE, _MOST_SIZE = 32, 64, 256
 _SIZE_STEP = 8  # The scratch network halves its maps three times.
-_FINE_TUNING_STEPS = {"fast": 200, "longer": 1000}
+_FINE_TUNING_STEPS = {"fast": 200, "longer": 2000}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

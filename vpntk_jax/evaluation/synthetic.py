@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vpntk_jax.classifier.head import Head, compiled_inputs
+from vpntk_jax.classifier.head import Head
 from vpntk_jax.data.base import ImageSource, Reading
 from vpntk_jax.data.formats.pictures import to_signed
 from vpntk_jax.data.labels.classes import UNLABELLED, Classes, classes_of, distinct
@@ -26,7 +26,7 @@ from vpntk_jax.embedding.views import POOLED_VIEW, image_views
 from vpntk_jax.errors import InputError
 from vpntk_jax.evaluation.outcomes import Predictor, Probabilities, truth_of
 from vpntk_jax.evaluation.probe import probe_head
-from vpntk_jax.evaluation.scorers import chances, image_scorer
+from vpntk_jax.evaluation.scorers import image_scorer
 from vpntk_jax.files import runs
 from vpntk_jax.files.sample_table import (
     IMAGES_FOLDER,
@@ -144,8 +144,7 @@ def probe_scorer(
 def _scoring_probe(backbone: Backbone, head: Head, batch: Any) -> jax.Array:
     images = jnp.asarray(to_signed(batch["pixels"]))
     features = image_views(backbone, images, jnp.zeros((len(images), 2), jnp.int32))[POOLED_VIEW]
-    logits = compiled_inputs(head.preprocessing, features[:, 0]) @ head.weights.T
-    return chances(logits, head.multi_label)
+    return head.compiled_probabilities(features[:, 0])
 
 
 def _path_of(synthetic: Data) -> pathlib.Path | None:

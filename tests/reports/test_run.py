@@ -51,7 +51,10 @@ def test_names_stay_text_and_the_holdout_is_noised_once_from_the_budget(clusters
     assert vpntk_jax.budget(run=tmp_path / "b")["recomputed_epsilon"] == pytest.approx(4, rel=1e-5)
     page = Page(tmp_path / "b" / "report.html")
     assert "script" not in page.tags
-    for text in (*NAMES, f"{scores['accuracy']:.1%} for the classifier", "5.0%", "poorly: few"):
+    claim = vpntk_jax.Classifier.load(tmp_path / "b").privacy
+    share = sum(s.rho for s in claim.mechanisms if s.purpose == Purpose.HOLDOUT) / claim.rho
+    assert f"{Purpose.HOLDOUT} {share:.1%}" in page.text
+    for text in (*NAMES, f"{scores['accuracy']:.1%} for the classifier", "poorly: few"):
         assert text in page.text
     assert f"AUC {scores['auc']:.3f}" in page.text
     assert " ".join(f"{max(n, 0):,}" for n in scores["confusion_matrix"][1]) in page.text

@@ -57,3 +57,13 @@ def test_examples_use_flags_that_exist(name):
     known = {*define(COMMANDS[name]), "help", "helpfull"}
     unknown = {flag for flag in re.findall(r"(?<!\S)--(\w+)", shown) if flag not in known}
     assert not {flag for flag in unknown if flag.removeprefix("no") not in known}
+
+
+def test_the_library_page_builds_both_papers(resnet):
+    page, made = (ROOT / "docs/library.md").read_text("utf-8"), {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(block, made)
+    assert made["release"].privacy.unit == made["classifier"].privacy.unit == "person"
+    assert made["losses"][-1] < 0.7 * made["losses"][0]
+    assert made["features"].shape == (100, 512)
+    assert made["accuracy"] > 0.75

@@ -1,1 +1,4 @@
-"""One absl binary for each table or figure. Run one as `python -m experiments.NAME --help`."""
+"""One absl binary for each table or figure, on the public names of `vpntk_jax` alone.
+
+Run one as `python -m experiments.NAME --help`.
+"""

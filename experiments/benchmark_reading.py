@@ -1,11 +1,8 @@
-"""How fast a release's images are read: the check and every pass, without any model."""
+"""How fast images are opened, checked and decoded, without any model."""
 
-import json
-import os
 import pathlib
-import subprocess
-import sys
 import tempfile
+import time
 
 import numpy as np
 from absl import flags
@@ -13,33 +10,13 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from experiments import reporting
+from vpntk_jax import PublicData
 
 DATA = flags.DEFINE_string("data", None, "A folder of images, in place of generated JPEGs.")
-BASELINE = flags.DEFINE_string("baseline", None, "A checkout of commit 4876c63, to time beside.")
 IMAGES = flags.DEFINE_integer("images", 40, "JPEGs to generate.")
 MEGAPIXELS = flags.DEFINE_float("megapixels", 12, "Of each.")
 GRAIN = flags.DEFINE_float("grain", 4, "Their sensor noise in levels, which sets the files' size.")
-SIZES = flags.DEFINE_list("sizes", "32,64,32,64,32,64,32,64", "The side in each of our passes.")
-
-_BASELINE_SIZES = ("32", "32")  # Its release made two passes.
-# Runs in either checkout, so it uses only what both have.
-_PROGRAM = """
-import json, sys, time
-import numpy as np
-from vpntk_jax.data.batches import batches
-from vpntk_jax.data.sources.opening import open_images
-
-sizes, start, cpu = list(map(int, sys.argv[2:])), time.perf_counter(), time.process_time()
-source = open_images(sys.argv[1])
-if hasattr(source, "keep"):
-    source.keep(*((size, 3) for size in sizes))
-source.check()
-labels = np.zeros(len(source.names), int)
-for size in sizes:
-    for _ in batches(source, labels, size=size, channels=3, batch_size=64, title="Reading"):
-        pass
-print(json.dumps([len(labels), time.perf_counter() - start, time.process_time() - cpu]))
-"""
+SIZES = flags.DEFINE_list("sizes", "32,64", "The sides to decode to, each from the start.")
 
 
 def write_photographs(folder: pathlib.Path) -> None:
@@ -55,23 +32,20 @@ def write_photographs(folder: pathlib.Path) -> None:
             (folder / f"{number}.jpg").write_bytes(path.read_bytes())
 
 
-def measured(name: str, checkout: str, data: str, sizes: list[str]) -> reporting.Row:
-    command = [sys.executable, "-c", _PROGRAM, os.path.abspath(data), *sizes]
-    images, seconds, cpu = json.loads(subprocess.check_output(command, cwd=checkout))
+def measured(data: str, size: int) -> reporting.Row:
+    start, cpu = time.perf_counter(), time.process_time()
+    images = len(PublicData(data, unlabelled=True).pixels(size))
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     sizes_on_disk = [p.stat().st_size for p in pathlib.Path(data).rglob("*") if p.is_file()]
-    speeds = {"MB a file": float(np.mean(sizes_on_disk)) / 1e6}
-    speeds |= {"images a second": images / seconds, "images a CPU second": images / cpu}
-    return {"code": name, "passes": len(sizes), "images": images} | speeds
+    case = {"size": size, "images": images, "MB a file": float(np.mean(sizes_on_disk)) / 1e6}
+    return case | {"images a second": images / seconds, "images a CPU second": images / cpu}
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if DATA.value is None:
             write_photographs(pathlib.Path(folder))
-        data, here = DATA.value or folder, str(pathlib.Path(__file__).parents[1])
-        rows = [measured("ours", here, data, SIZES.value)]
-        if BASELINE.value:
-            rows.append(measured("baseline", BASELINE.value, data, list(_BASELINE_SIZES)))
+        rows = [measured(DATA.value or folder, int(size)) for size in SIZES.value]
     reporting.write_table("benchmark_reading", rows)
 
 

@@ -22,9 +22,10 @@ def measured(command: str, images: int, classes: int, *options: str) -> reportin
         pixels = random.integers(256, size=(images, 8, 8), dtype=np.uint8)
         np.savez(data, images=pixels, labels=np.arange(images) % classes)
         given = [f"--data={data}", "--epsilon=1", "--channels=1", f"--out={folder}/run", *options]
-        usage = whole_runs.measure([command, *given])
+        names = ",".join(map(str, range(classes)))
+        usage = whole_runs.measure([command, *given, f"--classes={names}", "--ledger=none"])
     case = {"command": command, "images": images, "classes": classes}
-    return case | {"seconds": usage.seconds, "peak MB": usage.peak_megabytes}
+    return case | usage.columns()
 
 
 def main() -> None:

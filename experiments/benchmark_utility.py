@@ -9,7 +9,6 @@ from absl import flags
 
 from experiments import reporting
 from experiments.synthesis_runs import Task, scored_real_data, scored_run
-from vpntk_jax.data.sources.celeba import is_celeba
 
 TRAIN = flags.DEFINE_list("train", None, "Each data set's training images.", required=True)
 TEST = flags.DEFINE_list("test", None, "Their test images, in that order.", required=True)
@@ -27,9 +26,14 @@ def short_name(path: str) -> str:
     return "_".join(pathlib.Path(path).parts[-2:])
 
 
+def is_celeba(path: str) -> bool:
+    places = ("list_attr_celeba.*", "Anno/list_attr_celeba.*")
+    return any(any(pathlib.Path(path).glob(place)) for place in places)
+
+
 def tasks() -> Iterator[Task]:
     for train, test in zip(TRAIN.value, TEST.value, strict=True):
-        reading = {"task": "gender"} if is_celeba(pathlib.Path(train)) else {}
+        reading = {"task": "gender"} if is_celeba(train) else {}
         task = Task(short_name(train), train, test, reading, short_name(test))
         if PER_CLASS.value:
             name = f"{PER_CLASS.value} a class at {IMBALANCE.value:g} to 1"
@@ -45,6 +49,7 @@ def row(task: Task, method: str, epsilon: float | None, scores: dict[str, Any]) 
         "ε": epsilon,
         "accuracy": scores["accuracy"],
         "worst class": min(scores["class_accuracy"].values()),
+        "fine-tuned": scores["recipients"].get("fine_tuned", {}).get("accuracy"),
         **{
             name: features.get(name)
             for name in ("network", "probe_accuracy", "frechet_distance", "precision", "recall")

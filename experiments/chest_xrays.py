@@ -4,15 +4,12 @@ The splits of some copies share patients, so each model is also scored on the ot
 """
 
 import pathlib
-import tempfile
 
 import numpy as np
 from absl import flags
 
 import vpntk_jax
 from experiments import probes, reporting
-from vpntk_jax.classifier.extractor import DEFAULT_BACKBONE
-from vpntk_jax.files.classifier import load_classifier
 
 DATA = flags.DEFINE_string("data", None, "Holds train/, val/ and test/.", required=True)
 FEATURES = flags.DEFINE_string(
@@ -20,40 +17,55 @@ FEATURES = flags.DEFINE_string(
 )
 SPLIT = flags.DEFINE_string("split", "test", "To score on. Choose settings on val alone.")
 PATIENT = flags.DEFINE_string("patient", r"^(person\d+|(?:NORMAL2-)?IM-\d+)", "In file names.")
-CLASSES = flags.DEFINE_list("classes", "NORMAL,PNEUMONIA", "The public list.")
-BACKBONE = flags.DEFINE_string("backbone", DEFAULT_BACKBONE, "The backbone.")
+CLASSES = flags.DEFINE_list(
+    "classes", "NORMAL,PNEUMONIA", "The public list, with the finding last."
+)
+BACKBONE = flags.DEFINE_string("backbone", None, "In place of that of `train`.")
 INPUT_SIZE = flags.DEFINE_integer("input_size", None, "Its input in pixels.")
 EPSILON = flags.DEFINE_float("epsilon", 1, "The budget of each run.")
 TRIALS = flags.DEFINE_integer("trials", 5, "Runs with privacy.")
 
 
-def main() -> None:
-    folder = pathlib.Path(FEATURES.value)
-    training, scored = (
-        probes.kept_features(
-            folder / f"{split}.npz",
+def features_of(split: str) -> pathlib.Path:
+    if not (path := pathlib.Path(FEATURES.value, f"{split}.npz")).exists():
+        vpntk_jax.features(
             pathlib.Path(DATA.value, split),
+            out=path,
             backbone=BACKBONE.value,
             input_size=INPUT_SIZE.value,
             classes=CLASSES.value,
             person_pattern=PATIENT.value,
         )
+    return path
+
+
+def truth_of(data: vpntk_jax.PublicData) -> np.ndarray:
+    return data.labels[:, None] == len(data.classes) - 1
+
+
+def main() -> None:
+    training, scored = (
+        vpntk_jax.PublicData(features_of(split), classes=CLASSES.value)
         for split in ("train", SPLIT.value)
     )
-    heads = {"no privacy": [probes.without_privacy(training)], "per patient": []}
-    for _ in range(TRIALS.value):
-        with tempfile.TemporaryDirectory() as out:
-            model = vpntk_jax.train(folder / "train.npz", epsilon=EPSILON.value, out=out)
-            heads["per patient"].append(load_classifier(model).head)
+    data = vpntk_jax.open_dataset(features_of("train"), classes=CLASSES.value)
+    unseen = scored.features()
 
-    is_new = ~np.isin(np.array(scored.persons), np.array(training.persons))
-    parts = {"all": scored, "not in train": scored.subset(np.flatnonzero(is_new))}
+    def privately() -> probes.Answers:
+        model = vpntk_jax.noisy_gd(data, vpntk_jax.Accountant(epsilon=EPSILON.value))
+        return probes.Answers(model.probabilities(unseen)[:, -1:], model.decisions(unseen)[:, -1:])
+
+    found = {
+        "no privacy": [probes.without_privacy(training.features(), truth_of(training), unseen)],
+        "per patient": [privately() for _ in range(TRIALS.value)],
+    }
+    is_new = ~np.isin(np.asarray(scored.persons), np.asarray(training.persons))
     rows = [
-        {"patients": patients, "images": len(part.names), "model": model}
-        | probes.summary([probes.outcomes_on(part, h.probabilities(part.features)) for h in runs])
-        for patients, part in parts.items()
-        if part.names
-        for model, runs in heads.items()
+        {"patients": patients, "images": int(part.sum()), "model": model}
+        | probes.summary(truth_of(scored)[part], [run.take(part) for run in runs])
+        for patients, part in {"all": np.ones_like(is_new), "not in train": is_new}.items()
+        if part.any()
+        for model, runs in found.items()
     ]
     reporting.write_table("chest_xrays", rows)
 

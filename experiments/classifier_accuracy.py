@@ -1,17 +1,12 @@
 """The test accuracy of `train` with its defaults, beside a probe without privacy."""
 
-import tempfile
-
 import numpy as np
 from absl import flags
 
 import vpntk_jax
-from experiments import reporting
+from experiments import probes, reporting
 from experiments.feature_files import read_features
-from vpntk_jax.auditing.rehearsal import rehearsal
-from vpntk_jax.classifier.head import Remedies
-from vpntk_jax.evaluation.probe import linear_probe
-from vpntk_jax.privacy.budget import make_budget
+from experiments.trials import accuracy, as_if_larger
 
 TRAIN = flags.DEFINE_list("train", None, "Training features of each data set.", required=True)
 TEST = flags.DEFINE_list("test", None, "Their test features, in that order.", required=True)
@@ -27,22 +22,18 @@ def main() -> None:
     for training_file, test_file, size in zip(TRAIN.value, TEST.value, sizes, strict=True):
         training, classes = read_features(training_file)
         test = read_features(test_file, classes)[0]
-        probe = np.mean(linear_probe(*training)(test.features) == test.labels)
+        data = vpntk_jax.open_dataset(training_file, classes=classes, unit="image")
+        probe = probes.probe(*training).score(*test)
         for epsilon in map(float, EPSILONS.value):
-            scores, forecasts = [], []
-            for trial in range(TRIALS.value):
-                with tempfile.TemporaryDirectory() as out:
-                    vpntk_jax.train(training_file, epsilon=epsilon, classes=classes.names, out=out)
-                    guesses = [row.label for row in vpntk_jax.predict(out, test_file)]
-                scores.append(np.mean(classes.indices(guesses) == test.labels))
-                if size:
-                    learn = rehearsal(make_budget(epsilon=epsilon), int(size), Remedies(), trial)
-                    forecasts.append(np.mean(learn(*training)(test.features) == test.labels))
-            spread = {"accuracy": np.mean(scores), "lowest": min(scores), "highest": max(scores)}
-            forecast = {"with the whole set's noise": np.mean(forecasts)} if size else {}
-            rows.append(
-                {"data": training_file, "ε": epsilon, **spread, "no privacy": probe, **forecast}
-            )
+            accountants = [vpntk_jax.Accountant(epsilon=epsilon) for _ in range(TRIALS.value)]
+            scores = [accuracy(vpntk_jax.noisy_gd(data, each), test) for each in accountants]
+            row = {"data": training_file, "ε": epsilon, **reporting.spread(scores)}
+            row["no privacy"] = probe
+            if size:
+                times = int(size) / len(training.labels)
+                forecasts = [accuracy(as_if_larger(data, epsilon, times), test) for _ in scores]
+                row["with the whole set's noise"] = np.mean(forecasts)
+            rows.append(row)
     reporting.write_table("classifier_accuracy", rows)
 
 

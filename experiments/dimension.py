@@ -4,27 +4,19 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-import optax
 from absl import flags
 
-from experiments import reporting
-from experiments.one_step import CLIP, examples_needed, one_step_error
-from vpntk_jax.boundary import noisy_gd
-from vpntk_jax.diagnosis import simulator
-from vpntk_jax.diagnosis.bounds import ideal_error
-from vpntk_jax.diagnosis.simulator import Scenario
-from vpntk_jax.privacy.accountant import Account
-from vpntk_jax.privacy.budget import make_budget
-from vpntk_jax.privacy.report import Purpose
-from vpntk_jax.privacy.rows import rows_of
-from vpntk_jax.privacy.sums import Query
+from experiments import reporting, simulator
+from experiments.one_step import clipped_gradient, examples_needed, noisy_step, one_step_error
+from experiments.simulator import Scenario
+from experiments.trials import rho_of
+from vpntk_jax import ideal_error
 
 DIMENSIONS = flags.DEFINE_list("dimensions", "10,100,1000,10000", "The values of p.")
 DRAWS = flags.DEFINE_integer("draws", 1000, "Noise draws for each check of the exact formula.")
 TRIALS = flags.DEFINE_integer("trials", 24, "Training sets for each simulated error.")
 
-BUDGET = make_budget(epsilon=1)
-SIGMA = (2 * BUDGET.rho) ** -0.5
+SIGMA = (2 * rho_of(1)) ** -0.5
 METHODS = {"NoisyGD": SIGMA, "GD": 0.0}
 
 _PERTURBATIONS = {
@@ -49,15 +41,14 @@ _EXPONENTS = {
 
 
 def formula_rows(dimensions: list[int], random: np.random.Generator) -> Iterator[reporting.Row]:
-    """The real mechanism, with secure noise, against the exact formula."""
+    """One step on collapsed features, against the exact formula."""
     for (classes, per_class), p in itertools.product([(2, 4), (10, 8)], dimensions):
         scenario = Scenario(classes=classes, dimension=p, per_class=per_class)
         features, labels = simulator.training_set(scenario, random)
-        batches, errors = [rows_of(labels, features=features)], []
-        query = Query(purpose=Purpose.TRAINING, share=1, shape=(classes, p), clip=CLIP)
+        gradient, errors = clipped_gradient(features, labels, classes), []
         for _ in range(DRAWS.value):
-            weights = noisy_gd.descend(optax.sgd(1.0), Account(BUDGET), query, batches)
-            errors.append(simulator.head_error(scenario, np.asarray(weights), features, labels))
+            weights = noisy_step(gradient, SIGMA, random)
+            errors.append(simulator.head_error(scenario, weights, features, labels))
         yield {
             "classes": classes,
             "per class": per_class,

@@ -1,12 +1,12 @@
-"""Feature files of public benchmark data, as the experiments read them."""
+"""Features of public benchmark data, as the experiments hold them."""
 
+import pathlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from vpntk_jax import InputError
-from vpntk_jax.data.labels.classes import Classes, choose_classes
-from vpntk_jax.data.sources.features import open_features
+from vpntk_jax import Dataset, PublicData
 
 
 class Labelled(NamedTuple):
@@ -19,12 +19,13 @@ class Labelled(NamedTuple):
         first, rest = (Labelled(*(a[rows] for a in self)) for rows in np.split(order, [count]))
         return first, rest
 
+    def as_sensitive(self) -> Dataset:
+        return Dataset(*self, classes=[str(label) for label in range(self.labels.max() + 1)])
 
-def read_features(path: str, classes: Classes | None = None) -> tuple[Labelled, Classes]:
-    table = open_features(path)
-    if table is None:
-        raise InputError(
-            f"{path} is no .npz of features; make one with experiments.extract_features"
-        )
-    classes = classes or choose_classes(table.labels)
-    return Labelled(table.features, classes.indices(table.labels)), classes
+
+def read_features(
+    path: str | pathlib.Path, classes: Sequence[str] | None = None
+) -> tuple[Labelled, tuple[str, ...]]:
+    """A file of `experiments.extract_features` or of `vpntk features`, and its classes."""
+    data = PublicData(path, classes=classes)
+    return Labelled(data.features(), data.labels), data.classes

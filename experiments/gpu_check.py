@@ -18,11 +18,9 @@ import jax
 import numpy as np
 import pytest
 from absl import flags
-from sklearn.metrics import accuracy_score
 
 import vpntk_jax
 from experiments import reporting
-from vpntk_jax.data.sources.opening import open_images
 
 _PARTS = ["rows", "sensitivity", "synthesize", "train", "standard", "full"]
 _TESTS = pathlib.Path(__file__).parents[1] / "tests"
@@ -81,10 +79,10 @@ class Check:
     def rows(self) -> Iterator[Stage]:
         """Every spend begins with the row check, and refuses to go on if that fails."""
         pixels = np.random.default_rng(reporting.SEED.value).integers(256, size=(8, 32, 32, 3))
-        data = (pixels.astype(np.uint8), np.arange(len(pixels)) % 2)
-        vpntk_jax.release(data, out=self.folder / "rows", **_spending())
+        data, classes = (pixels.astype(np.uint8), np.arange(len(pixels)) % 2), ["0", "1"]
+        vpntk_jax.release(data, classes=classes, out=self.folder / "rows", **_releasing())
         yield Stage("row check of a release", "passed")
-        vpntk_jax.train(data, out=self.folder / "rows of train", **_training())
+        vpntk_jax.train(data, classes=classes, out=self.folder / "rows of train", **_training())
         yield Stage("row check of a classifier", "passed")
 
     def sensitivity(self) -> Iterator[Stage]:
@@ -105,12 +103,12 @@ class Check:
         return self._synthesis("fast", _SECONDS_TO_IMAGES)
 
     def train(self) -> Iterator[Stage]:
-        model = vpntk_jax.train(self.training, out=self.folder / "model", **_training())
+        out = self.folder / "model"
+        model = vpntk_jax.train(self.training, classes=self._classes(), out=out, **_training())
         yield Stage("files to classifier")
-        guesses = vpntk_jax.predict(model, self.test, weights=WEIGHTS.value)
-        test = open_images(self.test, usual_split="test")
-        truth = dict(zip(test.names, test.labels, strict=True))
-        accuracy = accuracy_score([truth[g.file] for g in guesses], [g.label for g in guesses])
+        accuracy = vpntk_jax.evaluate(real=self.test, model=model, weights=WEIGHTS.value)[
+            "accuracy"
+        ]
         yield Stage("score", f"{accuracy:.1%}")
 
     def standard(self) -> Iterator[Stage]:
@@ -119,9 +117,12 @@ class Check:
     def full(self) -> Iterator[Stage]:
         yield self._score(protocol="full")
 
+    def _classes(self) -> tuple[str, ...]:
+        return vpntk_jax.PublicData(self.training).classes
+
     def _synthesis(self, quality: str, target_seconds: int | None = None) -> Iterator[Stage]:
         """The three stages that `vpntk_jax.synthesize` runs."""
-        run, releasing = self.folder / quality, _spending() | _if_small(method="dp_merf")
+        run, releasing = self.folder / quality, _releasing() | {"classes": self._classes()}
         vpntk_jax.release(self.training, out=run, quality=quality, **releasing)
         yield Stage("release")
         vpntk_jax.fit(run, out=run, weights=WEIGHTS.value, **_if_small(steps=2, images_per_step=4))
@@ -135,7 +136,12 @@ class Check:
     def _score(self, **options: Any) -> Stage:
         if self.images is None:
             raise CheckFailed("no earlier part made images")
-        options |= {"probe_images": 0, "weights": WEIGHTS.value, **_if_small(steps=1)}
+        options |= {
+            "probe_images": 0,
+            "fine_tuning_steps": 0,
+            "weights": WEIGHTS.value,
+            **_if_small(steps=1),
+        }
         accuracy = vpntk_jax.evaluate(self.images, self.test, **options)["accuracy"]
         return Stage(f"score of the {self.images.parent.name} images", f"{accuracy:.1%}")
 
@@ -145,7 +151,11 @@ def _if_small(**options: Any) -> dict[str, Any]:
 
 
 def _spending() -> dict[str, Any]:
-    return {"epsilon": EPSILON.value, "weights": WEIGHTS.value}
+    return {"epsilon": EPSILON.value, "ledger": "none", "unit": "image", "weights": WEIGHTS.value}
+
+
+def _releasing() -> dict[str, Any]:
+    return _spending() | _if_small(method="dp_merf")
 
 
 def _training() -> dict[str, Any]:

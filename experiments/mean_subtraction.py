@@ -6,9 +6,9 @@ import numpy as np
 from absl import flags
 
 from experiments import reporting
+from experiments.simulator import Scenario
 from experiments.trials import balanced_error, simulated
-from vpntk_jax.classifier.head import Remedies
-from vpntk_jax.diagnosis.simulator import Scenario
+from vpntk_jax import ClassifierConfig
 
 OFFSETS = flags.DEFINE_list("offsets", "0,1,2,4,8,16", "Norms of the offset, β√p.")
 IMBALANCES = flags.DEFINE_list("imbalances", "1,10,30", "Ratios of large to small classes.")
@@ -17,9 +17,9 @@ TRIALS = flags.DEFINE_integer("trials", 10, "Runs for each error.")
 
 _CLASSES, _DIMENSION = 10, 100
 _REMEDIES = {
-    "none": Remedies(centre=False),
-    "mean subtraction": Remedies(),
-    "and reweighting": Remedies(reweight=True),
+    "none": ClassifierConfig(centre=False, reweight=False),
+    "mean subtraction": ClassifierConfig(reweight=False),
+    "and reweighting": ClassifierConfig(reweight=True),
 }
 
 
@@ -35,10 +35,8 @@ def main() -> None:
             imbalance=float(imbalance),
         )
         training, test = simulated(scenario, np.random.default_rng(seed))
-        for name, remedies in _REMEDIES.items():
-            error = balanced_error(
-                training, test, remedies, epsilon=1, trials=TRIALS.value, seed=seed
-            )
+        for name, config in _REMEDIES.items():
+            error = balanced_error(training, test, config, TRIALS.value)
             case = {"classes": f"{imbalance}:1", "offset": float(offset)}
             rows.append(case | {"remedy": name, "error": error})
     reporting.write_table("mean_subtraction", rows)

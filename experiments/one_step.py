@@ -2,15 +2,10 @@
 
 import dataclasses
 
-import jax.numpy as jnp
 import numpy as np
 
-from vpntk_jax.boundary import noisy_gd
-from vpntk_jax.diagnosis import simulator
-from vpntk_jax.diagnosis.simulator import Scenario
-from vpntk_jax.privacy.report import Purpose
-from vpntk_jax.privacy.rows import rows_of
-from vpntk_jax.privacy.sums import Query, clipped_sums
+from experiments import simulator
+from experiments.simulator import Scenario
 
 CLIP = 0.5
 
@@ -19,23 +14,31 @@ _NOISE_DRAWS = 8  # For each training set, which costs far more.
 _MOST_PER_CLASS = 4096
 
 
+def clipped_gradient(features: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """The sum over examples of (1/K − e_y) ⊗ x, each clipped."""
+    residuals = (1 / classes - np.eye(classes, dtype=np.float32))[labels]
+    norms = np.linalg.norm(residuals, axis=1) * np.linalg.norm(features, axis=1)
+    return (residuals * CLIP / np.maximum(norms, CLIP)[:, None]).T @ features
+
+
+def noisy_step(
+    gradient: np.ndarray, noise_multiplier: float, random: np.random.Generator
+) -> np.ndarray:
+    """The weights after it. Simulated features need no protection, so the noise is ordinary."""
+    return -gradient - CLIP * noise_multiplier * random.standard_normal(gradient.shape, np.float32)
+
+
 def one_step_error(
     scenario: Scenario, noise_multiplier: float, trials: int, random: np.random.Generator
 ) -> float:
     """The balanced test error over `trials` training sets. No noise gives plain GD."""
     errors, tested = [], np.arange(scenario.classes).repeat(_TESTS_PER_CLASS)
-    start = jnp.zeros((scenario.classes, scenario.dimension))
-    queries = {"gradients": Query(purpose=Purpose.TRAINING, share=1, shape=start.shape, clip=CLIP)}
-    program = noisy_gd.plain_program(start)
     for _ in range(trials):
-        features, labels = simulator.training_set(scenario, random)
-        batches = rows_of(labels, features=features).batches(32)
-        total = clipped_sums(queries, batches, program)["gradients"]
+        gradient = clipped_gradient(*simulator.training_set(scenario, random), scenario.classes)
         test = simulator.features_of(scenario, tested, random)
         for _ in range(_NOISE_DRAWS if noise_multiplier else 1):
-            # Simulated features need no protection, and this noise is far cheaper than secure.
-            weights = -total - CLIP * noise_multiplier * random.standard_normal(total.shape)
-            errors.append(simulator.head_error(scenario, weights.astype(np.float32), test, tested))
+            weights = noisy_step(gradient, noise_multiplier, random)
+            errors.append(simulator.head_error(scenario, weights, test, tested))
     return float(np.mean(errors))
 
 

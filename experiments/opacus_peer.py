@@ -5,7 +5,7 @@ import opacus
 import torch
 
 from experiments.feature_files import Labelled
-from vpntk_jax.privacy.budget import Budget
+from experiments.trials import DELTA
 
 
 class _Batches(torch.utils.data.TensorDataset):
@@ -16,7 +16,7 @@ class _Batches(torch.utils.data.TensorDataset):
 
 
 def opacus_weights(
-    training: Labelled, budget: Budget, *, passes: int, step_size: float, batch_size: int, mode: str
+    training: Labelled, epsilon: float, *, passes: int, step_size: float, batch_size: int, mode: str
 ) -> np.ndarray:
     model = torch.nn.Linear(training.features.shape[1], int(training.labels.max()) + 1, bias=False)
     torch.nn.init.zeros_(model.weight)
@@ -27,12 +27,12 @@ def opacus_weights(
         optimizer=torch.optim.SGD(model.parameters(), step_size, momentum=0.9),
         criterion=criterion,
         data_loader=torch.utils.data.DataLoader(data, batch_size, collate_fn=tuple),
-        target_epsilon=budget.epsilon,
-        target_delta=budget.delta,
+        target_epsilon=epsilon,
+        target_delta=DELTA,
         epochs=passes,
         max_grad_norm=1.0,
         grad_sample_mode=mode,
-        epsilon_tolerance=budget.epsilon / 100,
+        epsilon_tolerance=epsilon / 100,
     )
     loss = rest[0] if rest else criterion
     for _ in range(passes):

@@ -5,12 +5,11 @@ import itertools
 from experiments import reporting
 from experiments.celeba_tasks import celeba_tasks, release_of
 from experiments.synthesis_runs import scored_run
-from vpntk_jax.synthesis.loss import LOSSES
 
 
 def main() -> None:
     rows = []
-    for task, loss in itertools.product(celeba_tasks(), LOSSES):
+    for task, loss in itertools.product(celeba_tasks(), ("mmd", "cosine", "mixed")):
         own = None if loss == "mixed" else loss  # The default's run is shared with the others.
         accuracy = scored_run(task, release_of("paper"), ntk="fast", loss=own)["accuracy"]
         rows.append({"data": "CelebA", "task": task.name, "loss": loss, "accuracy": accuracy})

@@ -7,9 +7,9 @@ from absl import flags
 
 from experiments import reporting
 from experiments.feature_files import Labelled, read_features
+from experiments.simulator import Scenario, features_of
 from experiments.trials import balanced_error, simulated
-from vpntk_jax.classifier.head import Remedies
-from vpntk_jax.diagnosis.simulator import Scenario, features_of
+from vpntk_jax import ClassifierConfig
 
 TRAIN = flags.DEFINE_string(
     "train", None, "Features to split into sensitive and public.", required=True
@@ -27,8 +27,8 @@ _CLASSES, _PUBLIC_SIZE = 10, 2000
 def error_of(
     training: Labelled, test: Labelled, pca: int | None, public: np.ndarray | None
 ) -> float:
-    repeats = {"trials": TRIALS.value, "seed": reporting.SEED.value}
-    return balanced_error(training, test, Remedies(pca=pca), epsilon=1, public=public, **repeats)
+    config, public = ClassifierConfig(pca=pca), public if pca else None
+    return balanced_error(training, test, config, TRIALS.value, public)
 
 
 def component_rows(
@@ -68,7 +68,7 @@ def main() -> None:
     rows = list(component_rows("simulated, p = 1,000, 500 examples", training, test, publics))
     real, classes = read_features(TRAIN.value)
     test, seed = read_features(TEST.value, classes)[0], reporting.SEED.value
-    same, rest = real.shuffled_split(_PUBLIC_SIZE, seed)
+    same, rest = real.shuffled_split(min(_PUBLIC_SIZE, len(real.labels) // 2), seed)
     other = read_features(OTHER.value)[0].shuffled_split(_PUBLIC_SIZE, seed)[0]
     publics = dict(zip(publics, (same.features, other.features), strict=True))
     for size in map(int, SIZES.value):

@@ -1,49 +1,66 @@
-"""Saved features of a public benchmark, and the scores of classifiers on them."""
+"""A linear probe without privacy, and a clinical reader's scores of a classifier."""
 
-import pathlib
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from sklearn import calibration, metrics, pipeline, preprocessing
+from sklearn.linear_model import LogisticRegression
 
-import vpntk_jax
-from vpntk_jax.classifier.head import Head
-from vpntk_jax.data.labels.classes import classes_of
-from vpntk_jax.data.sources.features import FeatureTable, open_features
-from vpntk_jax.evaluation import metrics
-from vpntk_jax.evaluation.outcomes import Outcomes, truth_of
-from vpntk_jax.evaluation.probe import probe_head
+from experiments import reporting
+
+_GAIN = 10**0.5  # As C = 10, an argument that newer scikit-learn deprecates.
 
 
-def kept_features(path: pathlib.Path, data: str | pathlib.Path, **options: Any) -> FeatureTable:
-    """`vpntk features`, unless `path` exists."""
-    if not path.exists():
-        vpntk_jax.features(data, out=path, **options)
-    table = open_features(path)
-    assert table is not None
-    return table
+def preparation() -> pipeline.Pipeline:
+    """As NoisyGD prepares features, but with their exact centre and scales."""
+    return pipeline.make_pipeline(preprocessing.StandardScaler(), preprocessing.Normalizer())
 
 
-def without_privacy(training: FeatureTable) -> Head:
-    truth = truth_of(training, classes_of(training))
-    return probe_head(training.features, truth, training.multi_label)
+def probe(features: np.ndarray, labels: np.ndarray) -> pipeline.Pipeline:
+    gain = preprocessing.FunctionTransformer(lambda rows: _GAIN * rows)
+    model = pipeline.make_pipeline(preparation(), gain, LogisticRegression(max_iter=1000))
+    return model.fit(features, labels)
 
 
-def outcomes_on(table: FeatureTable, probabilities: np.ndarray) -> Outcomes:
-    classes = classes_of(table)
-    return Outcomes(classes.names, truth_of(table, classes), probabilities, classes.multi_label)
+class Answers(NamedTuple):
+    """Each of the shape examples × findings."""
+
+    probabilities: np.ndarray
+    decisions: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Answers":
+        return Answers(self.probabilities[rows], self.decisions[rows])
 
 
-def summary(runs: Sequence[Outcomes]) -> dict[str, float]:
-    """Means over the runs, and the range of their AUC."""
-    scores = [metrics.headline_scores(run) for run in runs]
-    mean = {key: np.array([each[key] for each in scores], float) for key in scores[0]}
-    errors = [metrics.calibration(run)["expected_error"] for run in runs]
-    return {
-        "auc": mean["auc"].mean(),
-        "lowest": mean["auc"].min(),
-        "highest": mean["auc"].max(),
-        "accuracy": mean["accuracy"].mean(),
-        "balanced accuracy": mean["balanced_accuracy"].mean(),
-        "calibration error": float(np.mean(errors)),
-    }
+def without_privacy(features: np.ndarray, truth: np.ndarray, unseen: np.ndarray) -> Answers:
+    """A probe for each finding. One that all examples have, or none, is answered so."""
+    found = [
+        probe(features, has).predict_proba(unseen)[:, 1]
+        if 0 < has.mean() < 1
+        else np.full(len(unseen), float(has[0]))
+        for has in truth.T
+    ]
+    return Answers(np.column_stack(found), np.column_stack(found) > 0.5)
+
+
+def summary(truth: np.ndarray, runs: Sequence[Answers]) -> dict[str, float]:
+    """Means over the runs and over the findings that vary, and the range of the runs' AUC."""
+    varying = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
+    scores = np.full((len(runs), 4), np.nan)
+    for at, (chances, said) in enumerate(runs if len(varying) else ()):
+        scores[at] = np.mean([_scores(truth[:, c], chances[:, c], said[:, c]) for c in varying], 0)
+    names = ("accuracy", "balanced accuracy", "calibration error")
+    others = dict(zip(names, scores.mean(axis=0)[1:], strict=True))
+    return reporting.spread(scores[:, 0].tolist(), "auc") | others
+
+
+def _scores(truth: np.ndarray, chances: np.ndarray, said: np.ndarray) -> list[float]:
+    # Bins of equal counts, so that their plain mean is the expected error.
+    true, stated = calibration.calibration_curve(truth, chances, n_bins=10, strategy="quantile")
+    return [
+        metrics.roc_auc_score(truth, chances),
+        metrics.accuracy_score(truth, said),
+        metrics.balanced_accuracy_score(truth, said),
+        np.abs(true - stated).mean(),
+    ]

@@ -1,41 +1,60 @@
 """How an experiment starts, and how it writes its table and its plot."""
 
+import contextlib
+import csv
 import pathlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from absl import app, flags
 from matplotlib.figure import Figure
 
-from vpntk_jax import InputError
-from vpntk_jax.disk import storage, tables
-from vpntk_jax.runtime.cpu import keep_freed_memory
+import vpntk_jax
 
 Row = Mapping[str, Any]
 
 OUT = flags.DEFINE_string("out", "runs/experiments", "The folder for the table and the plot.")
-SEED = flags.DEFINE_integer("seed", 0, "Seeds the data and the simulated noise.")
+SEED = flags.DEFINE_integer("seed", 0, "Draws samples and simulations, but no privacy noise.")
 
 
 def run(experiment: Callable[[], None]) -> None:
     def main(arguments: Sequence[str]) -> None:
         if len(arguments) > 1:
             raise app.UsageError(f"unexpected argument {arguments[1]!r}")
+        vpntk_jax.keep_freed_memory()
         try:
             experiment()
-        except InputError as error:
+        except vpntk_jax.InputError as error:
             raise app.UsageError(str(error)) from error
 
-    keep_freed_memory()
     app.run(main)
+
+
+@contextlib.contextmanager
+def whole_file(path: pathlib.Path) -> Iterator[pathlib.Path]:
+    """A draft that then becomes `path`, so that a killed run leaves no half of a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    yield (draft := path.with_name(f".{path.name}"))
+    draft.replace(path)
 
 
 def save_table(name: str, rows: Sequence[Row]) -> pathlib.Path:
     """Writes NAME.csv."""
-    cells = [[float(f"{v:.4g}") if isinstance(v, float) else v for v in r.values()] for r in rows]
-    path = pathlib.Path(OUT.value) / f"{name}.csv"
-    tables.write_csv(path, list(rows[0]), cells)
+    path = pathlib.Path(OUT.value, f"{name}.csv")
+    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
     return path
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")):
+        return f"'{value}"  # A spreadsheet would run it as a formula.
+    return float(f"{value:.4g}") if isinstance(value, float) else value
+
+
+def spread(scores: Sequence[float], name: str = "accuracy") -> dict[str, float]:
+    """The mean of repeated runs, and their range."""
+    return {name: sum(scores) / len(scores), "lowest": min(scores), "highest": max(scores)}
 
 
 def write_table(name: str, rows: Sequence[Row]) -> None:
@@ -61,5 +80,5 @@ def write_plot(
         axes.set_title(str(title), fontsize=10, parse_math=False)
         axes.set(xlabel=x, ylabel=y, **{f"{axis}scale": "log" for axis in log})
     figure.legend(handles.values(), map(str, handles), title=line, loc="outside right upper")
-    with storage.replacing(pathlib.Path(OUT.value) / f"{name}.png") as path:
+    with whole_file(pathlib.Path(OUT.value, f"{name}.png")) as path:
         figure.savefig(path, dpi=80)

@@ -11,11 +11,8 @@ from absl import flags
 
 import vpntk_jax
 from experiments import reporting
-from vpntk_jax.data.base import ImageSource
-from vpntk_jax.data.batches import all_pixels
-from vpntk_jax.data.labels.classes import choose_classes
-from vpntk_jax.data.sources.opening import Data, open_images
-from vpntk_jax.disk import storage
+
+Data = str | pathlib.Path | tuple[np.ndarray, np.ndarray]
 
 QUALITY = flags.DEFINE_string("quality", "fast", "Of the runs.")
 STEPS = flags.DEFINE_integer("steps", None, "Of each fit, to scale it down.")
@@ -25,6 +22,7 @@ PROTOCOL = flags.DEFINE_string("protocol", "small", "Of the evaluation.")
 SCORING_STEPS = flags.DEFINE_integer("scoring_steps", None, "Of the evaluation, to scale it down.")
 SCORING_SIZE = flags.DEFINE_integer("scoring_size", 64, "Larger images are scored at this size.")
 TEST_IMAGES = flags.DEFINE_integer("test_images", None, "Score on this many, to scale it down.")
+FINE_TUNING_STEPS = flags.DEFINE_integer("fine_tuning_steps", 0, "Of a pretrained scorer, if any.")
 PROBE_IMAGES = flags.DEFINE_integer("probe_images", 1000, "For the probe and the distances.")
 
 
@@ -37,24 +35,25 @@ class Task(NamedTuple):
 
     def shrunk(self, name: str, size: int, per_class: int, imbalance: float = 1) -> "Task":
         """With `per_class` random images of each class, and `imbalance` times fewer of half."""
-        source = open_images(self.train, **self.reading)
-        classes = choose_classes(source.labels)
-        labels, random = classes.indices(source.labels), np.random.default_rng(reporting.SEED.value)
+        data, random = self.training(), np.random.default_rng(reporting.SEED.value)
         rows = [
-            random.permutation(np.flatnonzero(labels == c))[
+            random.permutation(np.flatnonzero(data.labels == c))[
                 : round(per_class / imbalance ** (c % 2))
             ]
-            for c in range(len(classes.names))
+            for c in range(len(data.classes))
         ]
-        train = _arrays(source.subset(np.sort(np.concatenate(rows))), size)
+        train = _arrays(data.take(np.sort(np.concatenate(rows))), size)
         return self._replace(name=f"{self.name}, {name}", train=train)
 
     def with_test_sample(self, size: int) -> "Task":
         """With as many test images as --test_images asks for."""
         if TEST_IMAGES.value is None:
             return self
-        source = open_images(self.test, usual_split="test", **self.reading)
-        return self._replace(test=_arrays(source.sample(TEST_IMAGES.value, 0), size))
+        data = vpntk_jax.PublicData(self.test, usual_split="test", **self.reading)
+        return self._replace(test=_arrays(data.sample(TEST_IMAGES.value), size))
+
+    def training(self) -> vpntk_jax.PublicData:
+        return vpntk_jax.PublicData(self.train, **self.reading_of(self.train))
 
     def reading_of(self, data: Data) -> Mapping[str, Any]:
         return {} if isinstance(data, tuple) else self.reading
@@ -73,6 +72,9 @@ def scored_run(task: Task, releasing: Mapping[str, Any], **fitting: Any) -> dict
         vpntk_jax.release(
             task.train,
             out=released,
+            classes=task.training().classes,
+            unit="image",
+            ledger="none",
             quality=QUALITY.value,
             **options,
             **task.reading_of(task.train),
@@ -87,7 +89,7 @@ def scored_real_data(task: Task) -> dict[str, Any]:
     """The ceiling: the same classifier, trained on the real images without privacy."""
 
     def images() -> Data:
-        return _arrays(open_images(task.train, **task.reading_of(task.train)), 32)
+        return _arrays(task.training(), 32)
 
     return _scores(task, _folder(task.name, {"real": True}), images, 32)
 
@@ -96,6 +98,7 @@ def _scores(task: Task, run: pathlib.Path, make: Callable[[], Data], size: int) 
     options: dict[str, Any] = {
         "protocol": PROTOCOL.value,
         "steps": SCORING_STEPS.value,
+        "fine_tuning_steps": FINE_TUNING_STEPS.value,
         "probe_images": PROBE_IMAGES.value,
         "size": size,
     }
@@ -106,13 +109,13 @@ def _scores(task: Task, run: pathlib.Path, make: Callable[[], Data], size: int) 
         minutes = (time.perf_counter() - start) / 60
         reading = task.reading_of(task.test)
         scores = vpntk_jax.evaluate(synthetic, task.test, **options, **reading)
-        storage.write_bytes(path, storage.json_bytes(scores | {"minutes": minutes}))
+        with reporting.whole_file(path) as draft:
+            draft.write_text(json.dumps(scores | {"minutes": minutes}), "utf-8")
     return json.loads(path.read_bytes())
 
 
-def _arrays(source: ImageSource, size: int) -> Data:
-    everything = np.zeros(len(source.names))
-    return all_pixels(source, everything, size=size, channels=3).pixels, np.array(source.labels)
+def _arrays(data: vpntk_jax.PublicData, size: int) -> Data:
+    return data.pixels(size), np.array(data.classes)[data.labels]
 
 
 def _folder(name: str, options: Mapping[str, Any]) -> pathlib.Path:

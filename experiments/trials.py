@@ -1,35 +1,50 @@
-"""The whole of `train` on public or simulated features, repeated with seeded noise."""
+"""The whole of `noisy_gd` on public or simulated features, repeated."""
 
+import dp_accounting
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
+from experiments import simulator
 from experiments.feature_files import Labelled
-from vpntk_jax.boundary.classifier import train_head
-from vpntk_jax.classifier.head import Remedies
-from vpntk_jax.diagnosis import simulator
-from vpntk_jax.privacy.accountant import Account
-from vpntk_jax.privacy.budget import make_budget
-from vpntk_jax.privacy.noise import SeededNoise
-from vpntk_jax.privacy.rows import rows_of
+from vpntk_jax import Accountant, Classifier, ClassifierConfig, Dataset, noisy_gd
+
+DELTA = 1e-5
+
+_LARGEST_RHO = 1e3  # That an accountant takes.
+# Copies count as one example, and may not be both public and sensitive. A simulation is full of
+# them, so each of its rows is moved this far.
+_JITTER = 0.01
+
+
+def rho_of(epsilon: float) -> float:
+    return 0.5 / dp_accounting.get_sigma_gaussian(epsilon, DELTA) ** 2
+
+
+def as_if_larger(data: Dataset, epsilon: float, times: float) -> Classifier:
+    """With as much noise for each example as `times` as many of them would get."""
+    return noisy_gd(data, Accountant(rho=min(rho_of(epsilon) * times**2, _LARGEST_RHO)))
+
+
+def guesses(classifier: Classifier, features: np.ndarray) -> np.ndarray:
+    return classifier.decisions(features).argmax(axis=1)
+
+
+def accuracy(classifier: Classifier, test: Labelled) -> float:
+    return float(np.mean(guesses(classifier, test.features) == test.labels))
 
 
 def balanced_error(
     training: Labelled,
     test: Labelled,
-    remedies: Remedies,
-    *,
-    epsilon: float,
+    config: ClassifierConfig,
     trials: int,
-    seed: int,
     public: np.ndarray | None = None,
 ) -> float:
-    noise, classes, scores = SeededNoise(seed), int(training.labels.max()) + 1, []
-    rows = rows_of(training.labels, features=training.features)
+    """At ε = 1."""
+    data, scores = training.as_sensitive(), []
     for _ in range(trials):
-        account = Account(make_budget(epsilon=epsilon), noise)
-        head = train_head(rows, classes, account, remedies, public)
-        guesses = head.probabilities(test.features).argmax(axis=1)
-        scores.append(balanced_accuracy_score(test.labels, guesses))
+        classifier = noisy_gd(data, Accountant(epsilon=1), config, public_data=public)
+        scores.append(balanced_accuracy_score(test.labels, guesses(classifier, test.features)))
     return 1 - float(np.mean(scores))
 
 
@@ -39,4 +54,6 @@ def simulated(
     """A training set, and a balanced test set of 100 examples a class."""
     tested = np.arange(scenario.classes).repeat(100)
     test = Labelled(simulator.features_of(scenario, tested, random), tested)
-    return Labelled(*simulator.training_set(scenario, random)), test
+    features, labels = simulator.training_set(scenario, random)
+    jitter = _JITTER / scenario.dimension**0.5 * random.standard_normal(features.shape, np.float32)
+    return Labelled(features + jitter, labels), test

@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vpntk_jax.classifier.diagnosis.bounds import ideal_error
+    from vpntk_jax.classifier.diagnosis.collapse import measure_collapse
     from vpntk_jax.commands.audit import audit
     from vpntk_jax.commands.budget import budget
     from vpntk_jax.commands.combine import combine
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from vpntk_jax.core.evaluation import Evaluation, ScoringConfig, score_classifier, score_samples
     from vpntk_jax.core.export import to_onnx
     from vpntk_jax.core.forecast import plan
+    from vpntk_jax.core.pretraining import pretrain_generator
+    from vpntk_jax.core.public_data import PublicData
     from vpntk_jax.core.release import ReleaseConfig, make_release
     from vpntk_jax.core.synthesis import (
         Algorithm,
@@ -46,6 +50,7 @@ if TYPE_CHECKING:
     from vpntk_jax.files.release import Release
     from vpntk_jax.models.generators.base import Generator
     from vpntk_jax.privacy.dossier import Dossier
+    from vpntk_jax.runtime.cpu import keep_freed_memory
 
 __all__ = [
     "Accountant",
@@ -58,6 +63,7 @@ __all__ = [
     "FitConfig",
     "Generator",
     "InputError",
+    "PublicData",
     "Release",
     "ReleaseConfig",
     "ScoringConfig",
@@ -74,7 +80,10 @@ __all__ = [
     "feature_fit",
     "features",
     "fit",
+    "ideal_error",
+    "keep_freed_memory",
     "make_release",
+    "measure_collapse",
     "noisy_gd",
     "ntk_features",
     "open_dataset",
@@ -82,6 +91,7 @@ __all__ = [
     "plan",
     "pool_fit",
     "predict",
+    "pretrain_generator",
     "preview",
     "prompt_fit",
     "refiner_fit",
@@ -106,6 +116,7 @@ _HOMES = {
     "FitConfig": "core.synthesis",
     "Generator": "models.generators.base",
     "InputError": "errors",
+    "PublicData": "core.public_data",
     "Release": "files.release",
     "ReleaseConfig": "core.release",
     "ScoringConfig": "core.evaluation",
@@ -113,12 +124,16 @@ _HOMES = {
     "combine_classifiers": "core.classifier",
     "draw": "core.synthesis",
     "feature_fit": "core.synthesis",
+    "ideal_error": "classifier.diagnosis.bounds",
+    "keep_freed_memory": "runtime.cpu",
     "make_release": "core.release",
+    "measure_collapse": "classifier.diagnosis.collapse",
     "noisy_gd": "core.classifier",
     "ntk_features": "embedding.ntk",
     "open_dataset": "core.dataset",
     "plan": "core.forecast",
     "pool_fit": "core.synthesis",
+    "pretrain_generator": "core.pretraining",
     "prompt_fit": "core.synthesis",
     "refiner_fit": "core.synthesis",
     "score_classifier": "core.evaluation",

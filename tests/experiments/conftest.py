@@ -3,8 +3,10 @@ import importlib
 import shlex
 import sys
 
+import numpy as np
 import pytest
 from absl import flags
+from PIL import Image
 
 
 @pytest.fixture
@@ -30,3 +32,27 @@ def run(tmp_path):
             return list(csv.DictReader(lines))
 
     return run
+
+
+@pytest.fixture
+def celeba(stripes, tmp_path):
+    """Eight images of the train split and four of the test split, two a person."""
+    folder = tmp_path / "celeba" / "img_align_celeba"
+    folder.mkdir(parents=True)
+    attributes, identities = ["image_id,Male,Black_Hair,Blond_Hair,Brown_Hair"], []
+    for number in [*range(2, 10), *range(200_002, 200_006)]:
+        name, male = f"{number:06}.jpg", number % 2
+        Image.fromarray(stripes[0][75 * male + number % 60]).save(folder / name)
+        attributes.append(f"{name},{male},1,0,0")
+        identities.append(f"{name} {number // 2}")
+    (folder.parent / "list_attr_celeba.csv").write_text("\n".join(attributes))
+    (folder.parent / "identity_CelebA.txt").write_text("\n".join(identities))
+    return folder.parent
+
+
+@pytest.fixture
+def features(clusters, tmp_path):
+    """Two rows a person."""
+    path = tmp_path / "a_b.npz"
+    np.savez(path, features=clusters[0], labels=clusters[1], persons=np.arange(1500) % 750)
+    return path

@@ -1,72 +1,65 @@
+import json
 import os
+import pathlib
 import subprocess
+import sys
 
 import pytest
 
-import vpntk_jax
-
-_STAND_IN = """
-import os, sys
-with open({log!r}, "a") as log:
-    print({name!r}, len(os.sched_getaffinity(0)), sys.argv[1], sys.argv[-1], file=log)
-sys.exit("--fail" in sys.argv)
-"""
-
-linux_only = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="pins cores")
+from vpntk_jax.cli.commands import COMMANDS, define
 
 
 @pytest.fixture
-def checkouts(tmp_path):
-    """Flags for two checkouts that only log how they were run."""
-    for name in ("ours", "theirs"):
-        package = tmp_path / name / "vpntk_jax"
-        package.mkdir(parents=True)
-        (package / "__init__.py").touch()
-        (package / "__main__.py").write_text(_STAND_IN.format(log=f"{tmp_path}/log", name=name))
-    return f"--data=photos --checkout={tmp_path}/ours --against={tmp_path}/theirs"
+def commands(monkeypatch):
+    """Each command's cores, name and parsed flags. An empty process runs in its place."""
+    found, popen = [], subprocess.Popen
+
+    def stand_in(command, **options):
+        name, *arguments = command[command.index("vpntk_jax") + 1 :]
+        flags = define(COMMANDS[name])
+        assert flags(["vpntk", *arguments]) == ["vpntk"]
+        found.append((command[2] if command[0] == "taskset" else None, name, flags))
+        if name == "evaluate":
+            pathlib.Path(flags.out).write_text(json.dumps({"balanced_accuracy": 0.75}))
+        else:
+            pathlib.Path(flags.out).mkdir()
+            pathlib.Path(flags.out, "grid.png").touch()
+        return popen([sys.executable, "-c", f"exit({'--seed=13' in arguments})"], **options)
+
+    monkeypatch.setattr(subprocess, "Popen", stand_in)
+    return found
 
 
-def test_each_hot_path_is_timed_beside_its_peer(run):
-    tiny = "--rows=4 --slow_rows=2 --nopeers --repeats=1"
-    parts = "sums,noise,start"
-    rows = run(f"benchmark_speed --data=unread --parts={parts} {tiny}", "benchmark_speed")
-    assert len(rows) == 4
-    for row in rows:
-        ratio = float(row["seconds"]) / float(row["its seconds"])
-        assert float(row["ours / its"]) == pytest.approx(ratio, rel=0.01)
+def test_a_process_of_its_own_is_measured(run):
+    (row,) = run("benchmark_speed --data=unread --parts=start", "benchmark_speed")
+    assert row["what"] == "vpntk --help" and float(row["CPU seconds"]) > 0
 
 
-@linux_only
-def test_two_commits_run_in_turns_with_the_same_flags(run, checkouts, tmp_path):
-    options = "--parts=commit --cores=1 --repeats=2 --flag=--size=64"
-    assert len(run(f"benchmark_speed {checkouts} {options}", "benchmark_speed")) == 2
-    turn = ["ours 1 synthesize --size=64", "theirs 1 synthesize --size=64"]
-    assert (tmp_path / "log").read_text().splitlines() == 2 * turn
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="pins cores")
+def test_whole_runs_are_pinned_and_scored(run, commands, photos, tmp_path):
+    options = f"--parts=synthesize,cores --cores=1 --test={photos} --flag=--epsilon=3"
+    rows = run(f"benchmark_speed --data={photos} {options}", "benchmark_speed")
+    assert [row["balanced accuracy"] for row in rows] == ["0.75"] * 3
+    core = str(min(os.sched_getaffinity(0)))
+    asked = [(cores, flags.epsilon, flags.classes) for cores, _, flags in commands[::2]]
+    assert asked == [(cores, 3, ["across", "down"]) for cores in (None, core, core)]
+    assert (tmp_path / "benchmark_speed_all_0.png").exists()
 
 
-@linux_only
-def test_one_run_on_two_cores_serves_both_comparisons(run, checkouts, tmp_path):
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs two cores")
-    assert len(run(f"benchmark_speed --parts=commit,cores {checkouts}", "benchmark_speed")) == 2
-    runs = [line.split()[:2] for line in (tmp_path / "log").read_text().splitlines()]
-    assert runs == [["ours", "2"], ["theirs", "2"], ["ours", "1"]]
-
-
-@linux_only
-def test_a_run_that_fails_gets_no_time(run, checkouts, tmp_path):
+def test_a_run_that_fails_gets_no_time(run, commands, photos, tmp_path):
     with pytest.raises(subprocess.CalledProcessError):
-        run(f"benchmark_speed {checkouts} --parts=commit --cores=1 --flag=--fail")
+        run(f"benchmark_speed --data={photos} --parts=synthesize --flag=--seed=13")
     assert not (tmp_path / "benchmark_speed.csv").exists()
 
 
-def test_a_folder_that_is_no_checkout_is_refused_before_any_run(run, checkouts, tmp_path):
-    with pytest.raises(vpntk_jax.InputError, match="no checkout"):
-        run(f"benchmark_speed {checkouts} --parts=cores,commit --against={tmp_path}")
-    assert not (tmp_path / "log").exists()
+def test_the_scale_benchmark_names_its_classes(run, commands):
+    rows = run("benchmark_scale --images=20 --job_images=30 --classes=3", "benchmark_scale")
+    assert [row["images"] for row in rows] == ["20", "30"]
+    assert 1 < int(rows[0]["peak MB"]) < 100_000  # So the unit is right.
+    asked = [(name, len(flags.classes), flags.ledger) for _, name, flags in commands]
+    assert asked == [("release", 2, "none"), ("synthesize", 3, "none")]
 
 
-def test_the_scale_benchmark_measures_a_process_of_its_own(run, resnet):
-    (row,) = run("benchmark_scale --images=20 --method=dp_merf --classes=", "benchmark_scale")
-    assert (row["command"], row["images"]) == ("release", "20")
-    assert 100 < int(row["peak MB"]) < 10_000  # So the unit is right.
+def test_every_image_is_read_at_each_size(run):
+    rows = run("benchmark_reading --images=3 --megapixels=0.01", "benchmark_reading")
+    assert [(row["size"], row["images"]) for row in rows] == [("32", "3"), ("64", "3")]

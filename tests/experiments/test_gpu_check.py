@@ -23,7 +23,7 @@ def suite(tmp_path):
 
 
 def test_the_costly_parts_ask_for_their_settings(run, monkeypatch):
-    """They differ from the parts that test_experiments.py runs in these arguments alone."""
+    """They differ from the parts that test_whole_runs.py runs in these arguments alone."""
     asked = []
 
     def sample(_, out, **__):

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+
+def column(rows, name):
+    return [float(row[name]) for row in rows]
+
+
+def test_one_step_meets_its_formula(run, tmp_path):
+    for row in run("dimension --dimensions=10 --draws=400 --trials=1", "dimension_formula"):
+        assert float(row["measured"]) == pytest.approx(float(row["formula"]), abs=0.025)
+    table = (tmp_path / "dimension_error.csv").read_text("utf-8")
+    assert "perfect collapse,GD,10,0.0" in table
+    assert (tmp_path / "dimension_size.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_subtracting_the_mean_cures_an_offset(run):
+    options = "--offsets=100 --imbalances=1 --examples=1000 --trials=1"
+    none, *cured = column(run(f"mean_subtraction {options}", "mean_subtraction"), "error")
+    assert none > 0.5 and len(cured) == 2 and max(cured) < none
+
+
+def test_a_public_pca_helps_if_it_is_of_the_same_domain(run, features, clusters, tmp_path):
+    np.savez(other := tmp_path / "other.npz", features=clusters[0][:, ::-1], labels=clusters[1])
+    files = f"--train={features} --test={features} --other={other}"
+    rows = run(f"pca {files} --sizes=500 --components=9 --dimensions=10 --trials=1", "pca")
+    assert [row["PCA"] for row in rows] == 2 * [
+        "none",
+        "public",
+        "public, another domain",
+        "private",
+    ]
+    none, public, foreign, _ = column(rows[:4], "error")
+    assert public < 0.1 < min(none, foreign)
+
+
+def test_the_shift_of_clusters_is_their_spread(run, features):
+    options = f"--features={features.parent} --data=a --backbones=b --sample=600"
+    (row,) = run(f"feature_shift {options}", "feature_shift")
+    # 24 coordinates of variance 0.25, around corners at a square distance of 6 from their centre.
+    assert float(row["square ℓ2 shift"]) == pytest.approx(1, abs=0.1)
+    assert max(float(row["probe error"]), float(row["error at ε = 1"])) < 0.1

@@ -68,6 +68,20 @@ def test_a_class_that_a_site_lacks_or_has_not_seen_comes_from_the_others(site):
     np.testing.assert_allclose(releases.targets["whole.pixels@1"].means[1], wanted, atol=1e-5)
 
 
+def test_a_class_that_is_spelled_in_two_ways_is_one_unless_a_site_tells_them_apart(site):
+    assert together([site(no_spot=9, spot=9), site(NoSpot=9)]).classes == ("no_spot", "spot")
+    assert together([site(a=9, A=9), site(A=9)]).rows.tolist() == [[0, 1], [-1, 0]]
+
+
+def test_the_labeller_is_the_sites_own_together_if_they_link_every_class(site):
+    first = site(clear=300, spot=300)
+    features = np.random.default_rng(0).random((5, first.labeller.head.width))
+    both = together([first, site(spot=300, clear=300)]).labeller.head
+    own = first.labeller.head.probabilities(features)
+    np.testing.assert_allclose(both.probabilities(features), own, atol=1e-3)
+    assert together([first, site(a=300, b=300)]).labeller is None
+
+
 def test_each_layout_is_of_its_class_at_a_site_that_has_it(site):
     def flat(release, *levels):
         structure = release.layout.structure
@@ -109,7 +123,6 @@ def test_releases_that_do_not_go_together_are_refused_with_the_cause(site):
     larger = dataclasses.replace(first.settings, size=64)
     for other, cause in [
         (first, "same spend"),
-        (site(Clear=300), "spell one class in several ways"),
         (dataclasses.replace(site(clear=300), settings=larger), "--size is 32 and 64"),
     ]:
         with pytest.raises(InputError, match=cause):

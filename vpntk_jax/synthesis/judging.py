@@ -74,8 +74,10 @@ def evidence_of(fitted: Fitted, scorer: Scorer | None, samples: Sequence[Sample]
     told = np.flatnonzero(np.bincount(labels) >= _A_CLASS[0])
     variety[told] = [_variety(pixels[labels == group]) for group in told]
     # The labeller alone gives samples their findings, so it cannot but agree with those.
-    if len(told) and scorer and fitted.counts is not None and not fitted.multi_label:
-        found = (scorer(pixels) - np.log(fitted.counts.clip(min=1))).argmax(axis=1)
+    if len(told) and scorer and fitted.labeller and not fitted.multi_label:
+        is_even = fitted.labeller.head.balanced or fitted.counts is None
+        prior = 0 if is_even else np.log(np.maximum(fitted.counts, 1))  # type: ignore[arg-type]
+        found = (scorer(pixels) - prior).argmax(axis=1)
         hits = np.array([np.mean(found[labels == group] == group) for group in told])
         agreement[told] = (hits * fitted.groups - 1) / (fitted.groups - 1)
     return Evidence(variety, agreement)

@@ -1,6 +1,5 @@
 """One release, or those of several hospitals, as one thing to fit to."""
 
-import collections
 import dataclasses
 import functools
 import hashlib
@@ -11,12 +10,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from vpntk_jax.classifier.combining import Site, combined_head
 from vpntk_jax.classifier.labeller import Labeller, Scorer, scorer_of
 from vpntk_jax.embedding.settings import EmbeddingSettings
-from vpntk_jax.errors import InputError, listed
+from vpntk_jax.errors import InputError
 from vpntk_jax.files.release import Release
 from vpntk_jax.models.backbones.loading import reload_backbone
-from vpntk_jax.privacy.report import PrivacyReport
+from vpntk_jax.privacy.report import PrivacyReport, Purpose
 from vpntk_jax.privacy.sites import combined_claim
 from vpntk_jax.synthesis.embedders import Embedders, tagged
 from vpntk_jax.synthesis.judging import budget_noise
@@ -54,13 +54,27 @@ class Releases:
         return combined_claim(spends, disjoint=disjoint)
 
     @functools.cached_property
+    def names(self) -> list[tuple[str, ...]]:
+        """Each part's classes. A site that wrote NO_FINDING for "no finding" cannot release again
+        for free, so such names take their first spelling, unless a part tells them apart."""
+        keys = [[re.sub(r"[\s_-]", "", n.casefold()) for n in part.classes] for part in self.parts]
+        apart, first = {key for own in keys for key in own if own.count(key) > 1}, dict[str, str]()
+        return [
+            tuple(
+                name if key in apart else first.setdefault(key, name)
+                for key, name in zip(own, part.classes, strict=True)
+            )
+            for own, part in zip(keys, self.parts, strict=True)
+        ]
+
+    @functools.cached_property
     def classes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for part in self.parts for name in part.classes))
+        return tuple(dict.fromkeys(name for names in self.names for name in names))
 
     @functools.cached_property
     def rows(self) -> Int[np.ndarray, "part group"]:
         """Where each part keeps each group, or −1 if it does not list it."""
-        places = ({name: row for row, name in enumerate(part.classes)} for part in self.parts)
+        places = ({name: row for row, name in enumerate(names)} for names in self.names)
         return np.array(
             [
                 [own.get(name, -1) for name in self.classes] + [len(own)] * self.multi_label
@@ -131,7 +145,19 @@ class Releases:
 
     @functools.cached_property
     def labeller(self) -> Labeller | None:
-        return self.parts[0].labeller if len(self.parts) == 1 else None
+        """The parts' labellers as one. None unless they compare every class with the others."""
+        if len(self.parts) == 1:
+            return self.parts[0].labeller
+        held = [
+            (p, p.labeller, n) for p, n in zip(self.parts, self.names, strict=True) if p.labeller
+        ]
+        if len({(labeller.backbone, labeller.descriptor) for _, labeller, _ in held}) != 1:
+            return None
+        sites = [Site(one.head, names, _counts_noise(part)) for part, one, names in held]
+        try:
+            return held[0][1]._replace(head=combined_head(sites, self.classes))
+        except InputError:
+            return None
 
     @functools.cached_property
     def scorer(self) -> Scorer:
@@ -149,6 +175,12 @@ class Releases:
         return np.array([[part.privacy.smallest_useful_class] for part in self.parts])
 
 
+def _counts_noise(release: Release) -> float:
+    """Of its labeller's counts, which are the first thing that it pays for."""
+    spends = release.privacy.mechanisms
+    return next(spend.noise_stddev for spend in spends if spend.purpose == Purpose.LABELLER)
+
+
 def together(release: Release | Sequence[Release]) -> Releases:
     parts = tuple(release) if isinstance(release, list | tuple) else (release,)
     if not parts or not all(isinstance(part, Release) for part in parts):
@@ -160,7 +192,7 @@ def together(release: Release | Sequence[Release]) -> Releases:
 
 
 def _require_alike(releases: Releases) -> None:
-    def terms(part: Release) -> dict[str, object]:
+    def terms(part: Release, names: Sequence[str]) -> dict[str, object]:
         own = {
             name: vars(part.settings)[name] for name in ("size", "channels", "quality", "method")
         }
@@ -170,23 +202,14 @@ def _require_alike(releases: Releases) -> None:
             "window": part.preparation.window,
             "multi_label": part.multi_label,
             # "No finding" must mean the same at each.
-            "classes": sorted(part.classes) if part.multi_label else None,
+            "classes": sorted(names) if part.multi_label else None,
         }
 
-    first = terms(releases.parts[0])
-    for number, part in enumerate(releases.parts[1:], 2):
-        for name, value in terms(part).items():
+    first, *others = map(terms, releases.parts, releases.names)
+    for number, other in enumerate(others, 2):
+        for name, value in other.items():
             if value != first[name]:
                 raise InputError(
                     f"releases 1 and {number} cannot be fitted together: their --{name} is "
                     f"{first[name]} and {value}. Fit them apart, and join their samples"
                 )
-    spellings = collections.defaultdict(list)
-    for name in releases.classes:
-        spellings[re.sub(r"[\s_-]", "", name.casefold())].append(name)
-    for names in spellings.values():
-        if not any(set(names) <= set(part.classes) for part in releases.parts):
-            raise InputError(
-                f"the releases spell one class in several ways ({listed(names)}); sites must agree "
-                "on --classes"
-            )

@@ -1,3 +1,0 @@
-"""TEMPORARY: now files/gallery.py."""
-
-from vpntk_jax.files.gallery import *  # noqa: F403

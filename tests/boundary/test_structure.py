@@ -9,7 +9,7 @@ from vpntk_jax.boundary.structure import release_layout
 from vpntk_jax.privacy.accountant import Account, GaussianMechanism
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.rows import rows_of
-from vpntk_jax.structure import shares
+from vpntk_jax.structure import poses, shares
 from vpntk_jax.structure.model import draw_layouts
 
 LABELS = np.arange(600, dtype=np.int32) % 2
@@ -28,9 +28,23 @@ def drawn(structure, labels):
     return np.asarray(jax.jit(draw_layouts)(structure, jax.random.key(0), labels)[0])
 
 
+@pytest.fixture(scope="module")
+def shapes():
+    """Rings and frames of many sizes. Class 0 has both, and class 1 only rings."""
+    random = np.random.default_rng(0)
+    down, across = np.abs(np.indices((32, 32))[:, None] - 15.5) / random.uniform(9, 14, (600, 1, 1))
+    is_frame = (np.arange(600) % 4 == 0)[:, None, None]
+    radii = np.where(is_frame, np.maximum(down, across), np.hypot(down, across))
+    levels = 200 * np.exp(-(((radii - 1) / 0.15) ** 2)) + random.normal(20, 5, radii.shape)
+    return levels.clip(0, 255).astype(np.uint8)
+
+
 @pytest.mark.sensitivity
 @pytest.mark.parametrize("unit", ["image", "person"])
-def test_removing_the_first_unit_stays_within_every_sensitivity(scans, unit, monkeypatch):
+@pytest.mark.parametrize("has_planes", [False, True])
+def test_removing_the_first_unit_stays_within_every_sensitivity(
+    scans, shapes, has_planes, unit, monkeypatch
+):
     """The second run is handed the first one's noised outputs, as adaptive composition supposes."""
     outputs, moved, add_noise = {}, {}, GaussianMechanism.__call__
 
@@ -45,13 +59,14 @@ def test_removing_the_first_unit_stays_within_every_sensitivity(scans, unit, mon
 
     monkeypatch.setattr(GaussianMechanism, "__call__", spy)
     units = np.arange(600) % 299 if unit == "person" else np.arange(600)
-    images = scans[0][..., None].repeat(3, axis=-1)
+    images = (shapes if has_planes else scans[0])[..., None].repeat(3, axis=-1)
     images[units == 0] = 255 * np.random.default_rng(0).integers(2, size=(32, 32, 3))  # A wild one.
     for kept in (units >= 0, units > 0):
         persons = list(map(str, units[kept])) if unit == "person" else None
         released(images[kept], LABELS[kept], persons)
-    stages = {name.split("/")[1].rstrip("012") for name in moved}
-    assert stages == {"survey", "round", "basis", "clusters", "covariances"}
+    stages = {name.split("/")[1].rstrip("01234") for name in moved}
+    assert stages - {"clusters", "covariances"} == {"survey", "planes", "round", "basis"}
+    assert ("structure/round2/by_plane" in moved) == has_planes != ("covariances" in stages)
     assert moved.keys() == outputs.keys() and max(moved.values()) <= 1
     assert moved["structure/basis/moment"] > (0.998 if unit == "image" else 0.5)
 
@@ -65,6 +80,16 @@ def test_layouts_have_their_class_s_anatomy_and_vary_as_the_data_does(scans):
     for label in (0, 1):
         assert np.abs(made[label::2].mean(0) - real[label::2].mean(0)).mean() < 0.05
     assert made.std(axis=0).mean() == pytest.approx(real.std(axis=0).mean(), rel=0.4)
+
+
+def test_each_layout_is_one_plane_as_often_as_its_class_has_that(shapes):
+    made = drawn(released(shapes[..., None].repeat(3, axis=-1))[0].structure, LABELS)
+    standard = np.asarray(jax.jit(poses.standardised)(made)[1]).reshape(600, -1)
+    real = np.asarray(jax.jit(poses.standardised)(shapes[..., None] / np.float32(127.5) - 1)[1])
+    frame, ring = (np.corrcoef(real[i::4].mean(0).ravel(), standard)[0, 1:] for i in (0, 1))
+    assert np.mean(np.maximum(frame, ring) > 0.9) > 0.9
+    assert np.mean((frame > ring)[::2]) == pytest.approx(0.5, abs=0.1)
+    assert not (frame > ring)[1::2].any()
 
 
 def test_colour_is_kept(scans):

@@ -22,3 +22,11 @@ def test_alignment_explains_a_shift_and_a_tint_and_posing_puts_them_back(scans, 
     pose, change = jax.jit(poses.align)(poses.aligner_for(template, 0.4), image, np.zeros(1, int))
     assert change.std() < (image - template).std(axis=(1, 2)).mean() / 3
     assert np.abs(jax.jit(poses.posed)(template, change, pose)[0] - image).mean() < 0.02
+
+
+def test_posing_undoes_standardising():
+    down, across = np.indices((32, 32))
+    image = np.exp(-(((down - 13) / 7) ** 2) - ((across - 18) / 9) ** 2)[None, ..., None] - 0.8
+    pose, standard = jax.jit(poses.standardised)(image.astype(np.float32))
+    assert np.unravel_index(standard.argmax(), (32, 32)) == pytest.approx((15.5, 15.5), abs=1.5)
+    assert np.abs(jax.jit(poses.posed)(standard, 0 * standard, pose)[0] - image).mean() < 0.01

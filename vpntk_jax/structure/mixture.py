@@ -18,6 +18,9 @@ _A_CLUSTER, _A_CORRELATED_VALUE = 120, 8
 _WHITENING = 0.5  # Leaves strong values some of their lead.
 _USUAL_WAVE = 0.1  # The coarsest waves' spread, as a share of the distance from the template.
 _SURE = 380  # In the same units as `_A_CLUSTER`.
+# For poses, whose spread is partly that of a few odd images; and for changes, which planes do not
+# share, so that they look like dirt.
+_AMONG_PLANES = (0.65, 0.3)
 HEADROOM = 1.25  # Of a clip, over a typical norm.
 
 
@@ -54,6 +57,11 @@ def whitener(spreads: np.ndarray, size_over_noise: float) -> Float[np.ndarray, "
     return np.diag(scales)[:, np.argsort(-spreads)[:count]]
 
 
+def pose_whitener(spreads: np.ndarray, channels: int) -> Float[np.ndarray, "varied correlated"]:
+    """Among planes only poses are correlated, or one plane's changes would show in another."""
+    return np.diag(np.maximum(spreads, 1e-6) ** -_WHITENING)[:, poses.standardised_parts(channels)]
+
+
 def basis_of(spreads: np.ndarray, whitening: np.ndarray, moment: np.ndarray, noise: float) -> Basis:
     """`moment` is the noised mean outer product of the whitened deviations' directions."""
     energy = max(np.sum(spreads**2 @ whitening**2), 1e-12)
@@ -67,11 +75,11 @@ def basis_of(spreads: np.ndarray, whitening: np.ndarray, moment: np.ndarray, noi
     return Basis(whitening @ vectors / length, components, variances, rest)
 
 
-def calmed(basis: Basis, atlas: Atlas, size_over_noise: float) -> Basis:
+def calmed(basis: Basis, atlas: Atlas, size_over_noise: float, has_planes: bool) -> Basis:
     """With few images, much of their distance from the template is the template's own error, and
     the components are partly noise. Drawn at full strength, both would hide the anatomy."""
-    trust = np.clip(np.sqrt(size_over_noise / _SURE), 0.4, 1)
-    scales = np.where(np.arange(VARIED) < poses.pose_size(atlas.channels), 1, trust)
+    trusts = _AMONG_PLANES if has_planes else (1, np.clip(np.sqrt(size_over_noise / _SURE), 0.4, 1))
+    scales = np.where(np.arange(VARIED) < poses.pose_size(atlas.channels), *trusts)
     return basis._replace(components=basis.components * scales, rest=basis.rest * scales)
 
 

@@ -25,6 +25,9 @@ _GAIN_STIFFNESS = 0.1 / _GAIN_SCALE**2
 _RIGIDITY = 3.0
 _USUAL_WARPS = (0.05, 0.035, 0.006, 0.001, 0.001)  # By degree.
 _SIDES, _STEPS, _DAMPING = (16, 32), (6, 3), 0.8
+# The shifts down and across, and the stretches.
+_AFFINE = np.array([0, len(_TERMS), _TERMS.index((1, 0)), len(_TERMS) + _TERMS.index((0, 1))])
+_USUAL_SPREAD, _USUAL_CONTRAST, _SIZES = 0.48, 0.3, (0.6, 1.5)
 
 
 class _Level(NamedTuple):
@@ -82,8 +85,46 @@ def align(aligner: Aligner | None, images: Maps, labels: Int[Array, "batch"]) ->
         aligned = warped(images, _places(found, images.shape[1]))
         changes = aligned - _gained(aligner.templates[labels], found)
     offsets = changes.mean(axis=(1, 2))
-    tones = _OFFSET_SCALE * offsets @ cosine_basis(images.shape[-1]).T / images.shape[-1] ** 0.5
-    return jnp.hstack([found, tones]), changes - offsets[:, None, None]
+    return jnp.hstack([found, _tones(offsets)]), changes - offsets[:, None, None]
+
+
+def standardised(images: Maps) -> tuple[Poses, Maps]:
+    """As `align`, but with no template: each image's edges get one centre and spread, and its
+    levels one contrast. It copes with far larger changes of size, where there is one subject on a
+    plain ground."""
+    side, slope = images.shape[1], jnp.hypot(*slopes(images))
+    (down, tall), (across, wide) = (centre_and_spread(slope.sum(axis)) for axis in (2, 1))
+    centres = jnp.hstack([down, across])[:, None, None]
+    sizes = (jnp.hstack([tall, wide]) / _USUAL_SPREAD).clip(*_SIZES)[:, None, None]
+    aligned = warped(images, centres + sizes * _grid(side))
+    offsets = aligned.mean(axis=(1, 2))
+    aligned -= offsets[:, None, None]
+    gains = jnp.sqrt(jnp.mean(aligned**2, axis=(1, 2, 3)) + 1e-3)[:, None] / _USUAL_CONTRAST
+    # So that `posed` undoes it exactly.
+    moves = jnp.hstack([(centres / sizes)[:, 0, 0], (1 - 1 / sizes)[:, 0, 0] / 3**0.5])
+    warps = jnp.zeros((len(images), _WARP)).at[:, _AFFINE].set(moves)
+    found = jnp.hstack([warps, _GAIN_SCALE * (gains - 1), _tones(offsets)])
+    return found, aligned / gains[:, None, None]
+
+
+def standardised_parts(channels: int) -> Int[np.ndarray, "part"]:
+    """Those of a pose that `standardised` sets."""
+    return np.append(_AFFINE, np.arange(_WARP, pose_size(channels)))
+
+
+def slopes(images: Maps) -> tuple[Array, Array]:
+    """Down and across, of a small grey copy at unit contrast."""
+    grey = average_pool(images.mean(axis=-1, keepdims=True), _SIDES[-1])[..., 0]
+    down, across = jnp.gradient(grey / (grey.std(axis=(1, 2), keepdims=True) + 1e-6), axis=(1, 2))
+    return down, across
+
+
+def centre_and_spread(weights: Float[Array, "batch side"]) -> tuple[Array, Array]:
+    """As columns, where the side spans −1 to 1."""
+    places, weights = _centres(weights.shape[1]), weights + 1e-6
+    weights /= weights.sum(axis=1, keepdims=True)
+    centre = jnp.sum(weights * places, axis=1, keepdims=True)
+    return centre, jnp.sqrt(jnp.sum(weights * (places - centre) ** 2, axis=1, keepdims=True))
 
 
 def posed(templates: Maps, changes: Maps, poses: Poses) -> tuple[Maps, Places]:
@@ -113,8 +154,15 @@ def _gained(templates: Maps, poses: Poses) -> Maps:
 
 def _places(poses: Poses, side: int) -> Places:
     moves = poses[:, :_WARP].reshape(-1, 2, len(_TERMS)) @ _polynomials(side)
-    grid = np.moveaxis(_centres(side)[np.indices((side, side))], 0, -1)
-    return grid + moves.mT.reshape(-1, side, side, 2)
+    return _grid(side) + moves.mT.reshape(-1, side, side, 2)
+
+
+def _grid(side: int) -> Float[np.ndarray, "side side 2"]:
+    return np.moveaxis(_centres(side)[np.indices((side, side))], 0, -1)
+
+
+def _tones(offsets: Float[Array, "batch channel"]) -> Array:
+    return _OFFSET_SCALE * offsets @ cosine_basis(offsets.shape[1]).T / offsets.shape[1] ** 0.5
 
 
 def _improved(found: Poses, images: Maps, level: _Level) -> Poses:
@@ -131,15 +179,15 @@ def _improved(found: Poses, images: Maps, level: _Level) -> Poses:
 def _level(templates: np.ndarray, side: int, rigidity: float) -> _Level:
     classes, cell = len(templates), templates.shape[1] // side
     grey = templates.reshape(classes, side, cell, side, cell, -1).mean(axis=(2, 4, 5))
-    slopes = np.stack(np.gradient(grey, 2 / side, axis=(1, 2)), axis=1).reshape(classes, 2, -1)
+    steep = np.stack(np.gradient(grey, 2 / side, axis=(1, 2)), axis=1).reshape(classes, 2, -1)
     pattern = (grey - grey.mean(axis=(1, 2), keepdims=True)).reshape(classes, -1)
-    by_warp = (slopes[:, :, None] * _polynomials(side)).reshape(classes, _WARP, -1)
+    by_warp = (steep[:, :, None] * _polynomials(side)).reshape(classes, _WARP, -1)
     jacobian = np.concatenate([by_warp, -pattern[:, None] / _GAIN_SCALE], axis=1)
     jacobian -= jacobian.mean(axis=-1, keepdims=True)
     terms = [_STIFFNESS_BY_DEGREE[sum(term)] for term in _TERMS]
     stiffness = np.outer(np.full(classes, rigidity), [*terms, *terms, _GAIN_STIFFNESS])
     matrix = jacobian @ jacobian.mT / side**2 + stiffness[:, None] * np.eye(_WARP + 1)
-    parts = pattern, slopes, np.linalg.inv(matrix), stiffness
+    parts = pattern, steep, np.linalg.inv(matrix), stiffness
     return _Level(*(jnp.asarray(part.astype(np.float32)) for part in parts))
 
 

@@ -2,11 +2,15 @@ import csv
 import importlib
 import shlex
 import sys
+import types
+from unittest import mock
 
 import numpy as np
 import pytest
 from absl import flags
 from PIL import Image
+
+import vpntk_jax
 
 
 @pytest.fixture
@@ -56,3 +60,32 @@ def features(clusters, tmp_path):
     path = tmp_path / "a_b.npz"
     np.savez(path, features=clusters[0], labels=clusters[1], persons=np.arange(1500) % 750)
     return path
+
+
+@pytest.fixture
+def stages(monkeypatch):
+    """Stand-ins for `fit`, `sample` and the scoring of samples, which check their arguments. The
+    real ones take a minute to compile, and have tests of their own."""
+    real_evaluate = vpntk_jax.evaluate
+
+    def fit(release, out, generator=None, weights=None, **options):
+        vpntk_jax.FitConfig(**options)
+
+    def sample(run, out, **_):
+        out.mkdir(exist_ok=True, parents=True)
+        (out / "grid.png").touch()
+        return out / "images"
+
+    def evaluate(synthetic=None, real=None, *, weights=None, task=None, **options):
+        if synthetic is None:
+            return real_evaluate(real=real, weights=weights, **options)
+        vpntk_jax.ScoringConfig(**options)
+        shares = {"accuracy": 0.5, "balanced_accuracy": 0.5, "class_accuracy": {"a": 0.25, "b": 1}}
+        return shares | {"model": "a CNN", "features": None, "recipients": {}}
+
+    calls = {}
+    for stand_in in (fit, sample, evaluate):
+        name = stand_in.__name__
+        calls[name] = mock.create_autospec(getattr(vpntk_jax, name), side_effect=stand_in)
+        monkeypatch.setattr(vpntk_jax, name, calls[name])
+    return types.SimpleNamespace(**calls)

@@ -1,4 +1,5 @@
 import csv
+from unittest import mock
 
 import jax
 import pytest
@@ -22,28 +23,34 @@ def suite(tmp_path):
     return write
 
 
-def test_the_costly_parts_ask_for_their_settings(run, monkeypatch):
-    """They differ from the parts that test_whole_runs.py runs in these arguments alone."""
-    asked = []
-
-    def sample(_, out, **__):
-        out.mkdir()
-        (out / "grid.png").touch()
-        return out / "images"
-
-    def evaluate(images, real, **options):
-        asked.append((images.parent.name, real, options.get("quality"), options.get("protocol")))
-        return {"accuracy": 0.5}
-
-    monkeypatch.setattr(
-        vpntk_jax, "release", lambda data, quality, **_: asked.append((data, quality))
+def test_the_gpu_check_runs_both_jobs_on_a_cpu(
+    run, stages, stripes, write_folder, resnet, tmp_path
+):
+    for split in ("train", "test"):
+        write_folder(tmp_path / "data" / split, *(part[::10] for part in stripes))
+    rows = run(
+        f"gpu_check --small --data={tmp_path}/data --parts=rows,synthesize,train", "gpu_check"
     )
-    monkeypatch.setattr(vpntk_jax, "fit", lambda *_, **__: None)
-    monkeypatch.setattr(vpntk_jax, "sample", sample)
-    monkeypatch.setattr(vpntk_jax, "evaluate", evaluate)
+    assert [row["result"] for row in rows if row["part"] == "rows"] == ["passed", "passed"]
+    assert [row["part"] for row in rows if row["result"].endswith("%")] == ["synthesize", "train"]
+    assert {row["setting"] for row in rows} == {"small"}
+    seconds = {row["stage"]: float(row["seconds"]) for row in rows}
+    parts = seconds["release"] + seconds["fit"] + seconds["sample"]
+    assert seconds["files to images"] == pytest.approx(parts, rel=0.01, abs=1)
+
+
+def test_the_costly_parts_ask_for_their_settings(run, stages, monkeypatch):
+    monkeypatch.setattr(vpntk_jax, "release", release := mock.create_autospec(vpntk_jax.release))
     run("gpu_check --small --parts=standard,full")
+    assert (
+        release.call_args.args == ("digits",) and release.call_args.kwargs["quality"] == "standard"
+    )
+    assert release.call_args.kwargs["classes"] == tuple("0123456789")
+    asked = [
+        (images.parent.name, real, options.get("quality"), options.get("protocol"))
+        for (images, real), options in stages.evaluate.call_args_list
+    ]
     assert asked == [
-        ("digits", "standard"),
         ("standard", "digits:test", "standard", None),
         ("standard", "digits:test", None, "full"),
     ]

@@ -1,5 +1,6 @@
 """The privacy claim of a release, checked from files to sums."""
 
+import functools
 import json
 import math
 import shutil
@@ -14,6 +15,8 @@ from vpntk_jax.disk import storage
 from vpntk_jax.embedding import passes, settings
 from vpntk_jax.files.release import read_release
 from vpntk_jax.privacy.accountant import GaussianMechanism
+
+WITH_CODES = functools.partial(vpntk_jax.ReleaseConfig, codes=True)
 
 
 @pytest.fixture
@@ -39,6 +42,8 @@ def sums_before_noise(monkeypatch, tmp_path_factory, any_weights):
     def run(data, **options):
         seen.clear()
         out = run.out = tmp_path_factory.mktemp("out")
+        any_weights("convnext_tiny")
+        options = {"classes": ["across", "down"], "ledger": "none"} | options
         vpntk_jax.release(data, epsilon=10, out=out, weights=any_weights(), **options)
         return dict(seen)
 
@@ -65,25 +70,20 @@ def test_removing_the_first_file_stays_within_every_sensitivity(
     fewer = shutil.copytree(photos, tmp_path / "fewer")
     min(fewer.rglob("*.png")).unlink()
     moved = distances(sums_before_noise(photos), sums_before_noise(fewer))
-    assert sum(not name.startswith(("labeller/", "structure/")) for name in moved) == 2 + 3 * 9
+    assert sum(not name.startswith(("labeller/", "structure/", "survey/")) for name in moved) == 29
+    assert {"survey/side", "survey/colour"} <= moved.keys()
     assert moved["labeller/gradients/0"] > 0.998
     assert max(moved.values()) <= 1
     assert min(share for name, share in moved.items() if name.startswith("sums/")) > 0.998
 
 
-def first_pixels(_, batch):
-    """In floats, as a transformer's features are, so that NoisyGD bundles a person's images."""
-    return {"features": (batch["pixels"][:, :4, :4, 0].reshape(-1, 16) / 255).astype("float16")}
-
-
 @pytest.mark.sensitivity
-@pytest.mark.parametrize("bundled", [False, True])
 def test_a_person_adds_the_same_among_others_as_alone(
-    sums_before_noise, stripes, tmp_path, monkeypatch, bundled
+    sums_before_noise, stripes, tmp_path, monkeypatch
 ):
+    """With codes, so that this release has every mechanism but the structure's."""
     monkeypatch.setattr(passes, "_SORTED_BYTES", 0)
-    if bundled:
-        monkeypatch.setattr("vpntk_jax.boundary.release.compact_features", first_pixels)
+    monkeypatch.setattr("vpntk_jax.commands.release.ReleaseConfig", WITH_CODES)
     order = np.arange(150).reshape(2, 75).T.ravel()[:110]
     images, labels = stripes[0][order], stripes[1][order]
     persons = np.arange(110) % 11  # Each has images of both classes, in every batch.
@@ -94,7 +94,7 @@ def test_a_person_adds_the_same_among_others_as_alone(
         found.append(sums_before_noise(path, person_column="who"))
     whole, others, alone = found
     moved = distances(whole, others)
-    assert ("labeller/images" in moved) == bundled
+    assert {"labeller/images", "survey/turns", "codes/basis/moment"} <= moved.keys()
     assert max(moved.values()) <= 1
     assert moved["counts"] == pytest.approx(0.5**0.5, abs=0.001)
     both = {name: (spend, total + alone[name][1]) for name, (spend, total) in others.items()}
@@ -122,13 +122,16 @@ def test_an_image_contributes_the_same_bits_in_any_row(sums_before_noise, stripe
 
 
 @pytest.mark.sensitivity
-def test_an_image_with_many_labels_stays_within_every_sensitivity(sums_before_noise, stripes):
+def test_an_image_with_many_labels_stays_within_every_sensitivity(
+    sums_before_noise, stripes, monkeypatch
+):
+    monkeypatch.setattr("vpntk_jax.commands.release.ReleaseConfig", WITH_CODES)
     images, hot = stripes[0][50:100], np.random.default_rng(0).integers(2, size=(50, 3))
     hot[0], hot[1] = 1, 0
-    whole = sums_before_noise((images, hot), multi_label=True)
+    whole = sums_before_noise((images, hot), multi_label=True, classes=list("abc"))
     for row, shares in ((0, [3**-0.5] * 3 + [0]), (1, [0, 0, 0, 1])):
         kept = np.arange(50) != row
-        fewer = sums_before_noise((images[kept], hot[kept]), multi_label=True)
+        fewer = sums_before_noise((images[kept], hot[kept]), multi_label=True, classes=list("abc"))
         moved = distances(whole, fewer)
         assert max(moved.values()) <= 1
         assert min(share for name, share in moved.items() if name.startswith("sums/")) > 0.998
@@ -137,11 +140,12 @@ def test_an_image_with_many_labels_stays_within_every_sensitivity(sums_before_no
     assert (made.multi_label, len(made.classes), len(made.counts)) == (True, 3, 4)
 
 
-def test_unlabelled_images_are_one_class_with_no_labeller(sums_before_noise, stripes):
-    seen = sums_before_noise((stripes[0][25:125], None), framing="pad")
+def test_unlabelled_images_are_one_class_with_no_labeller(sums_before_noise, stripes, monkeypatch):
+    monkeypatch.setattr("vpntk_jax.commands.release.ReleaseConfig", WITH_CODES)
+    seen = sums_before_noise((stripes[0][25:125], None), framing="pad", classes=None)
     made = made_by(sums_before_noise)
     assert (made.classes, made.labeller, made.preparation.framing) == (("unlabelled",), None, "pad")
-    assert seen["counts"][1] == pytest.approx([100])
+    assert seen["counts"][1] == pytest.approx([100]) and len(made.coding.sums) == 1
     assert sum(spend.rho for spend in made.privacy.mechanisms) == pytest.approx(made.privacy.rho)
 
 
@@ -156,16 +160,16 @@ def test_neighbours_and_reruns_differ_only_in_noised_values(finished_run, photos
     fewer = shutil.copytree(photos, tmp_path / "fewer")
     min(fewer.rglob("*.png")).unlink()
     first = storage.load(finished_run / "release.safetensors", "release")
+    terms = {"epsilon": 10, "classes": ["across", "down"], "ledger": "none"}
     for data, out in ((fewer, tmp_path / "neighbour"), (photos, tmp_path / "same seed")):
-        second = storage.load(vpntk_jax.release(data, epsilon=10, out=out), "release")
-        assert first.header | {"explained": None} == second.header | {"explained": None}
-        assert (out / "privacy.json").read_text() == (finished_run / "privacy.json").read_text()
+        second = storage.load(vpntk_jax.release(data, out=out, **terms), "release")
+        noised = dict.fromkeys(["explained", "privacy"])  # Noised answers choose the shares.
+        assert first.header | noised == second.header | noised
         chex.assert_trees_all_equal_shapes_and_dtypes(first.arrays, second.arrays)
         chex.assert_trees_all_equal(first.section("networks"), second.section("networks"))
         sections = {name.split("/")[0] for name in first.arrays}
         assert sections == {"networks", "counts", "centres", "scales", "sums", "labeller"}
-        for name, array in first.section("labeller").items():
-            assert np.mean(array != second.section("labeller")[name]) > 0.99
+        assert np.mean(first.arrays["labeller/weights"] != second.arrays["labeller/weights"]) > 0.99
         assert np.all(first.arrays["counts"] != second.arrays["counts"])
         for entry in first.header["privacy"]["mechanisms"]:
             if entry["name"].startswith("sums/"):
@@ -179,19 +183,20 @@ def test_privacy_json_recomputes_to_its_claim(finished_run):
         m["count"] * (m["sensitivity"] / m["noise_stddev"]) ** 2 / 2 for m in report["mechanisms"]
     )
     assert 0.999e-5 < exact_delta(10, rho) <= 1e-5
-    claim = {key: report[key] for key in report.keys() - {"mechanisms", "rho"}}
+    claim = {key: report[key] for key in report.keys() - {"mechanisms", "rho", "occasion"}}
     assert claim == {
         "epsilon": 10,
         "delta": 1e-5,
         "neighbours": "add_remove",
         "unit": "image",
         "private": True,
-        "class_names_source": "data",
+        "class_names_source": "given",
     }
 
 
 def test_given_classes_fix_the_shape_and_hide_other_labels(photos, resnet, tmp_path):
     options = {"classes": ["down", "none"], "method": "dp_merf", "neighbours": "add_remove"}
+    options |= {"ledger": "none", "ignore_checks": True}
     path = vpntk_jax.release(photos, epsilon=10, out=tmp_path, channels=1, **options)
     stored = storage.load(path, "release")
     assert stored.header["privacy"]["class_names_source"] == "given"
@@ -215,11 +220,12 @@ def test_the_papers_release_is_one_gaussian_of_two_sigma(sums_before_noise, stri
 def test_a_transformer_serves_too(pretrained, stripes, tmp_path):
     pretrained("dinov2_small", 28)
     few = stripes[0][70:80], stripes[1][70:80]
-    path = vpntk_jax.release(few, epsilon=1, out=tmp_path, backbone="dinov2_small")
+    terms = {"epsilon": 1, "classes": ["across", "down"], "ledger": "none"}
+    path = vpntk_jax.release(few, out=tmp_path, backbone="dinov2_small", **terms)
     chex.assert_shape(storage.load(path, "release").arrays["sums/whole.stage4"], (2, None, 385))
 
 
 def test_too_large_a_release_is_refused(photos, resnet, tmp_path, monkeypatch):
     monkeypatch.setattr(settings, "MAX_RELEASE_VALUES", 1000)
     with pytest.raises(vpntk_jax.InputError, match="limit"):
-        vpntk_jax.release(photos, epsilon=1, out=tmp_path)
+        vpntk_jax.release(photos, epsilon=1, out=tmp_path, classes=["across", "down"])

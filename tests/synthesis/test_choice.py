@@ -1,3 +1,6 @@
+import types
+
+import numpy as np
 import pytest
 
 from vpntk_jax import InputError
@@ -9,9 +12,18 @@ from vpntk_jax.synthesis.settings import FitConfig
 STRONG, WEAK, NONE = (0.5, True), (0.1, True), (0.01, False)
 
 
-def chosen(layout, generator=None, method="default", size=32, **tuning):
+def chosen(layout, generator=None, method="default", size=32, coded=(), **tuning):
     embedding = embedding_settings("fast", method, size, 3, 0)
-    return choose(embedding, *layout or (None, False), generator, FitConfig(**tuning))
+    explained, has_structure = layout or (None, False)
+    codings = [name and types.SimpleNamespace(backbone=name) for name in coded or [None]]
+    releases = types.SimpleNamespace(
+        settings=embedding,
+        explained=explained,
+        structure_shares=np.ones((1, 2)) if has_structure else None,
+        parts=[types.SimpleNamespace(coding=coding) for coding in codings],
+        shares=np.ones((len(codings), 2)),
+    )
+    return choose(releases, generator, FitConfig(**tuning))
 
 
 @pytest.mark.parametrize(
@@ -26,6 +38,10 @@ def chosen(layout, generator=None, method="default", size=32, **tuning):
         (STRONG, {"site": "pixel"}, "prompts", "plain32"),
         (STRONG, {"mapping": "random"}, "prompts", "plain32"),
         (WEAK, {"generator": "structure"}, "structure", None),
+        (None, {"coded": ["one"]}, "painter", None),
+        (WEAK, {"coded": ["one", None]}, "painter", None),
+        (None, {"coded": ["one", "other"]}, "prompts", "plain32"),
+        (None, {"coded": ["one"], "generator": "plain32"}, "prompts", "plain32"),
         (None, {"method": "paper"}, "features", "instance64"),
     ],
 )
@@ -42,6 +58,7 @@ def test_the_reason_gives_the_noised_figure():
     [
         (NONE, {"generator": "structure"}, "explain 1%"),
         (None, {"generator": "structure"}, "holds no structure"),
+        (STRONG, {"generator": "painter"}, "release with codes"),
         (STRONG, {"generator": "both"}, "no longer"),
         (None, {"generator": "structure", "method": "dp_merf"}, "dp_merf release has no structure"),
         (STRONG, {"generator": "structure", "site": "pixel"}, "no site"),

@@ -24,9 +24,15 @@ def test_grey_stays_grey_and_black_stays_black(channels):
     assert (result != pixels).any()
 
 
+def test_a_stain_gets_no_tint():
+    pixels = RANDOM.integers(40, 60, (500, 1, 1, 3), np.uint8)
+    gains = relit(pixels, RANDOM, photographs=False) / pixels
+    assert gains.std() > 0.1 and np.ptp(gains, axis=-1).max() < 0.04
+
+
 def test_highlights_can_be_kept_apart_from_white():
     pixels = np.broadcast_to(np.uint8([30, 200, 240])[:, None], (500, 1, 3, 1))
-    plain, kept = (relit(pixels, np.random.default_rng(0), keep) for keep in (False, True))
+    plain, kept = (relit(pixels, np.random.default_rng(0), photo) for photo in (True, False))
     assert (plain[:, 0, 2] == 255).any() and (kept < 255).all()
     assert (np.diff(kept.astype(int), axis=2) > 0).all()
     np.testing.assert_allclose(kept[:, 0, 0], plain[:, 0, 0], atol=1)

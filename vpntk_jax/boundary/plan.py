@@ -6,14 +6,18 @@ pass the total, and privacy.json lists what was really spent.
 
 from typing import NamedTuple
 
+import numpy as np
+
+from vpntk_jax.structure.shares import Clustering
+
 
 class Line(NamedTuple):
     share: float  # Of ρ.
     adds: str  # What one unit adds to the sum, at most.
 
 
-# A holdout's share comes off first. The survey and the structure follow the counts, with shares
-# that depend on them (structure/shares.py); every later line shrinks in proportion to pay for them.
+# A holdout's share comes off first. The survey and the structure (structure/shares.py) follow the
+# counts, with shares that depend on them; every later line shrinks in proportion to pay for them.
 RELEASE = {
     "counts": Line(0.01, "1 to its class, or 1/√k to each of k labels, and then 1 to the size"),
     "labeller": Line(0.45, "as for a classifier, whose own plan divides this share"),
@@ -21,3 +25,48 @@ RELEASE = {
     # It takes all that is left, in equal parts for the views: more where a line above is not used.
     "embedding": Line(0.45, "a unit vector for each view, to its classes as in the counts"),
 }
+# In place of the last three, for a painter.
+WITH_CODES = {
+    "labeller": RELEASE["labeller"]._replace(share=0.33),
+    "codes": Line(0.36, "as in CODES"),
+    "scales": RELEASE["scales"]._replace(share=0.05),
+    "embedding": RELEASE["embedding"]._replace(share=0.25),
+}
+
+# The most that each takes. None is asked where the user has settled the matter.
+SURVEY = {
+    "recounts": Line(0.05, "as for the counts, and only where those are small"),
+    "side": Line(0.02, "a vote for or against each of two steps up in size: norm 1"),
+    "colour": Line(0.02, "how far it is from grey, up to 1"),
+    "turns": Line(0.04, "what sets it apart from its own turns, at norm 1, to its classes"),
+}
+# A look takes the least of these parts of its line that will do. They are few, so that like runs
+# make like claims.
+_PARTS = (1 / 64, 1 / 16, 1 / 4, 1)
+
+
+_SMALL_CLASS = 25  # In standard deviations of a count's noise.
+
+
+def are_small(counts: np.ndarray, whole_noise: float) -> bool:
+    """Whether classes are worth counting again. The whole budget would give `whole_noise`."""
+    noise = whole_noise / RELEASE["counts"].share ** 0.5
+    return bool(np.exp(np.log(counts.clip(min=noise)).mean()) < _SMALL_CLASS * noise)
+
+
+def share_for(look: str, tolerable_noise: float) -> float:
+    """`tolerable_noise` is in units of the noise that the whole budget would put on one sum."""
+    shares = [part * SURVEY[look].share for part in _PARTS]
+    return next((share for share in shares if share * tolerable_noise**2 > 1), shares[-1])
+
+
+# Of the line "codes". The first two have thousands of values, and so need the most.
+CODES = {
+    "sums": Line(0.36, "its standardised descriptor, of norm 1, to its classes"),
+    "varying": Line(0.24, "that, times its direction among 32 random ones: norm 1"),
+    "centre": Line(0.02, "its code, clipped to 2"),
+    "scale": Line(0.03, "its code's distances from the centre, clipped to 1"),
+    "means": Line(0.07, "its standardised code, clipped at 1.25 √values, to its classes"),
+    "covariance": Line(0.11, "x xᵀ for that less its class's mean, clipped at `values`"),
+}
+CODE_CLUSTERING = Clustering(0.028, 0.004, 0.074)  # The rest, where classes are large enough.

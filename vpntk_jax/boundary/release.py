@@ -1,8 +1,8 @@
 """Makes the release. This is the main job's only look at the sensitive images.
 
-In order: class counts; the structure; the labeller; each view's moments; and the class sums of the
-NTK embedding, standardised by those noised moments. A single-query method has the sums, and counts
-if it must.
+In order: class counts; the survey; the structure, if there is a layout; the labeller; the codes,
+for a painter; each view's moments; and the class sums of the NTK embedding, standardised by those
+noised moments. A single-query method has the sums, and counts if it must. See plan.py.
 """
 
 import dataclasses
@@ -10,11 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vpntk_jax.boundary import survey
+from vpntk_jax.boundary.classifier.features import described_pixels
 from vpntk_jax.boundary.classifier.job import noised_labeller
+from vpntk_jax.boundary.classifier.preprocessing import fitted
+from vpntk_jax.boundary.codes import palettes, release_codes
 from vpntk_jax.boundary.examples import PrivateData, pixel_passes
 from vpntk_jax.boundary.moments import noised_statistics
-from vpntk_jax.boundary.plan import RELEASE
+from vpntk_jax.boundary.plan import RELEASE, WITH_CODES
 from vpntk_jax.boundary.structure import release_layout
+from vpntk_jax.boundary.survey import Counts, in_groups
+from vpntk_jax.classifier.head import Remedies
+from vpntk_jax.classifier.labeller import Labeller
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.data.batches import batch_size_for
 from vpntk_jax.data.decoding import MAX_KEPT_BYTES
@@ -31,17 +38,15 @@ from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
-from vpntk_jax.privacy.rows import Rows
 from vpntk_jax.privacy.sums import Query, noised_sums
+from vpntk_jax.structure import shapes
 from vpntk_jax.structure.atlas import LARGEST_SIDE
+from vpntk_jax.structure.codes import Coding
+from vpntk_jax.structure.model import Layout
+from vpntk_jax.structure.survey import STRONG_LAYOUT
 
-COUNTS_SHARE, STATISTICS_SHARE, LABELLER_SHARE = (
-    RELEASE[n].share for n in ("counts", "scales", "labeller")
-)
-
-# Past this many images, kept pixels make way for the labeller's features.
-_MANY_IMAGES, _FEATURE_BYTES = 150_000, 8448
-_ROWS = 4096  # To count at a time.
+# Past this many images, kept pixels make way for the descriptors.
+_MANY_IMAGES, _DESCRIPTOR_BYTES = 150_000, 8448
 
 
 class Loaded(NamedTuple):
@@ -49,58 +54,105 @@ class Loaded(NamedTuple):
     identity: BackboneIdentity
 
 
-def keep_pixels(data: PrivateData[ImageSource], settings: EmbeddingSettings) -> None:
-    """Call it before the images are first read, so that one decoding serves every pass."""
-    decoder, sides = data.source.decoder, {min(settings.size, LARGEST_SIDE), settings.size}
-    decoder.room = MAX_KEPT_BYTES - max(0, len(data.source.names) - _MANY_IMAGES) * _FEATURE_BYTES
-    data.source.keep(*((side, settings.channels) for side in sorted(sides)))
+class Wishes(NamedTuple):
+    """The user's. Noised looks settle what is None."""
+
+    size: int | None
+    channels: int | None
+    structure: bool | None
+    codes: bool | None
+
+
+class Surveyed(NamedTuple):
+    """All of it is public or noised."""
+
+    counts: Counts | None
+    size: int
+    channels: int
+    layout: Layout | None = None
+    painted: bool = False
+    turnable: bool = False
+    units: int | None = None  # Exact, where there are no counts.
+
+
+def keep_pixels(data: PrivateData[ImageSource], size: int | None, channels: int | None) -> None:
+    """Call it before the images are read, so that one decoding serves all passes that follow."""
+    decoder, many = data.source.decoder, max(0, len(data.source.names) - _MANY_IMAGES)
+    decoder.room = MAX_KEPT_BYTES - many * _DESCRIPTOR_BYTES
+    data.source.keep(*([(size, channels)] if size and channels else []))
+
+
+def single_look(
+    data: PrivateData[ImageSource],
+    own: PrivateData[ImageSource],
+    account: Account,
+    size: int,
+    channels: int,
+) -> Surveyed:
+    """For a single-query method. Where neighbours replace one, the size is public."""
+    if data.classes.multi_label or account.budget.neighbours != "replace_one":
+        return Surveyed(survey.noised_counts(account, own, again=False), size, channels)
+    return Surveyed(None, size, channels, units=data.size)
+
+
+def first_looks(data: PrivateData[ImageSource], account: Account, wishes: Wishes) -> Surveyed:
+    """Images with no up and down are painted from codes. Round cells do share an outline, but as
+    a layout it would become each class's mark."""
+    counts = survey.noised_counts(account, data, again=True)
+    size = wishes.size or survey.noised_side(account, data, counts)
+    channels = wishes.channels or survey.noised_channels(account, data, counts)
+    may_paint = wishes.codes or (wishes.codes is None and not wishes.structure)
+    turnable = may_paint and survey.is_turnable(account, data, counts)
+    painted, layout = bool(wishes.codes or turnable), None
+    keep_pixels(data, size, channels)
+    if wishes.structure or (wishes.structure is None and not painted):
+        side = min(size, LARGEST_SIDE)
+        keep_pixels(data, side, channels)
+        pixels, sizes = pixel_passes(data, side, channels, batch_size_for(side)), counts.groups
+        if data.classes.multi_label:
+            pixels, sizes = _as_one_class(pixels), np.array([counts.size])
+        layout = release_layout(account, pixels, sizes, side, channels, bool(wishes.structure))
+    refined = wishes.structure or (layout is not None and layout.explained >= STRONG_LAYOUT)
+    if wishes.size is None and not painted and not refined:
+        size = min(size, shapes.LARGEST_PROMPTED)
+    return Surveyed(counts, size, channels, layout, painted, turnable)
 
 
 def noised_release(
     data: PrivateData[ImageSource],
+    own: PrivateData[ImageSource],
     account: Account,
+    surveyed: Surveyed,
     *,
     settings: EmbeddingSettings,
     backbone: Loaded,
-    labeller_backbone: Loaded | None,
+    describer: Loaded | None,
     public_pixels: np.ndarray,
     ntk: str,
-    structure: bool | None = None,
     network: NetworkSpec | None = None,
 ) -> Release:
-    """Spends the rest of the account's budget. `public_pixels` set the clips and the priors.
-    With `structure` as None, a noised survey decides whether one is released."""
-    method, multi_label = METHODS[settings.method], data.classes.multi_label
-    side = min(settings.size, LARGEST_SIDE)
-    classes, own = len(data.classes.names), data.checked()
-    groups, count = classes + multi_label, len(own.source.names)
-    batch_size = batch_size_for(
-        max(b.identity.input_size for b in (backbone, labeller_backbone) if b)
-    )
+    """Spends the rest of the account's budget on `own`, which is this host's part of `data`.
+
+    `describer` is the backbone of the labeller and the codes. `public_pixels` set the views' clips
+    and priors.
+    """
+    method, counts = METHODS[settings.method], surveyed.counts
+    groups = len(data.classes.names) + data.classes.multi_label
+    plan = WITH_CODES if surveyed.painted else RELEASE
+    left = account.share_left / (1 - RELEASE["counts"].share)
+    shares = {name: left * line.share for name, line in plan.items()}
+    labeller, coding = None, None
+    if describer and counts and (groups > 1 or surveyed.painted):
+        labeller, coding = _from_descriptors(own, account, shares, surveyed, counts, describer)
+
+    batch_size = batch_size_for(backbone.identity.input_size)
     viewer = Viewer(backbone.model, method)
     statistics = public_statistics(viewer.of_public(public_pixels, batch_size))
     pixels = pixel_passes(own, settings.size, settings.channels, batch_size)
-    viewed = viewed_passes(viewer, pixels, count)
-
-    counts, size, layout, labeller = None, None, None, None
-    if multi_label or not (method.single_query and account.budget.neighbours == "replace_one"):
-        counts, size = _counts(account, own, groups)
-    before = account.share_left
-    if counts is not None and not method.single_query and structure is not False:
-        small = pixel_passes(own, side, settings.channels, batch_size_for(side))
-        sizes, small = (np.array([size]), _as_one_class(small)) if multi_label else (counts, small)
-        layout = release_layout(account, small, sizes, side, settings.channels, bool(structure))
-    left = account.share_left / before  # All the rest pay for the structure in proportion.
-    if labeller_backbone is not None:
-        part = account.part("labeller", Purpose.LABELLER, left * RELEASE["labeller"].share)
-        # NoisyGD may bundle a person's images, and does so in the order in which they come.
-        in_order = pixel_passes(own, settings.size, settings.channels, batch_size, sort=False)
-        labeller, _ = noised_labeller(
-            part, *labeller_backbone, in_order("Labeller"), count, classes
-        )
-    if size is not None and not method.single_query:
-        share = left * RELEASE["scales"].share
-        statistics = noised_statistics(account, share, viewed("Scales"), statistics, size)
+    viewed = viewed_passes(viewer, pixels, len(own.source.names))
+    if counts and not method.single_query:
+        views = viewed("Scales")
+        statistics = noised_statistics(account, shares["scales"], views, statistics, counts.size)
     widths = {view: len(each.centre) for view, each in statistics.items()}
     networks = random_networks(settings, widths, network)
     sums = _sums(account, viewed, statistics, networks, groups, ntk)
@@ -110,28 +162,49 @@ def noised_release(
         settings=settings,
         backbone=backbone.identity,
         classes=data.classes.names,
-        multi_label=multi_label,
+        multi_label=data.classes.multi_label,
         preparation=data.source.preparation,
-        privacy=dataclasses.replace(report, size=data.size) if counts is None else report,
+        privacy=dataclasses.replace(report, size=surveyed.units) if counts is None else report,
         statistics=statistics,
         networks=networks,
-        counts=data.size * class_shares(sums) if counts is None else counts,
+        counts=data.size * class_shares(sums) if counts is None else counts.groups,
         sums=sums,
         labeller=labeller,
-        layout=layout,
+        layout=surveyed.layout,
+        coding=coding,
     )
 
 
-def _counts(
-    account: Account, data: PrivateData[ImageSource], groups: int
-) -> tuple[np.ndarray, float]:
-    """Of each group, and of all. With several labels an image the first do not add up to that."""
-    query = Query(purpose=Purpose.COUNTS, share=RELEASE["counts"].share, shape=())
-    queries = {"counts": dataclasses.replace(query, classes=groups)}
-    queries |= {"size": query} if data.classes.multi_label else {}
-    rows = data.rows().scaled(data.source.decoder.looks(data.source.rows)["readable"])
-    found = noised_sums(account, queries, _in_groups(rows).batches(_ROWS), programs.counts)
-    return found["counts"].value, found.get("size", found["counts"]).value.sum()
+def _from_descriptors(
+    data: PrivateData[ImageSource],
+    account: Account,
+    shares: dict[str, float],
+    surveyed: Surveyed,
+    counts: Counts,
+    backbone: Loaded,
+) -> tuple[Labeller | None, Coding | None]:
+    """The labeller and the codes, from one pass of their backbone."""
+    each = batch_size_for(max(backbone.identity.input_size, surveyed.size))
+    # NoisyGD may bundle a person's images, and does so in the order in which they come.
+    batches = pixel_passes(data, surveyed.size, surveyed.channels, each, sort=False)("Descriptors")
+    if surveyed.painted:
+        program = RowProgram(palettes)
+        batches = (r.with_columns(**program({"pixels": r.columns["pixels"]})) for r in batches)
+    count, classes = len(data.source.names), len(data.classes.names)
+    if len(counts.groups) > 1:
+        part = account.part("labeller", Purpose.LABELLER, shares["labeller"])
+        labeller, rows = noised_labeller(part, *backbone, batches, count, classes)
+        prepare, weights = labeller.head.preprocessing.parts[0], labeller.head.weights[:, :-1]
+    else:  # Of the labeller's work, only the descriptors' centre is of use.
+        part = account.part("codes", Purpose.CODES, shares["labeller"])
+        rows, prior = described_pixels(backbone.model, batches, count)
+        size = max(counts.size, account.noise_multiplier(RELEASE["counts"].share))
+        labeller, prepare = None, fitted(part, rows, size, Remedies(), prior, None)[0]
+        weights = np.zeros((1, prepare.outputs))
+    if not surveyed.painted:
+        return labeller, None
+    found = release_codes(account, shares["codes"], in_groups(rows), prepare, weights, counts)
+    return labeller, Coding(backbone.identity, prepare, *found, surveyed.turnable)
 
 
 def _sums(
@@ -150,17 +223,9 @@ def _sums(
         for view, network in networks.items()
     }
     program = RowProgram(programs.gradients, statistics, networks, ntk=ntk)
-    answers = noised_sums(account, queries, map(_in_groups, viewed("Release")), program)
+    answers = noised_sums(account, queries, map(in_groups, viewed("Release")), program)
     return {view: answers.pop(f"sums/{view}").value.astype(np.float32) for view in networks}
 
 
 def _as_one_class(pixels: Pass) -> Pass:
     return lambda title: (r.with_columns(labels=np.zeros(len(r), np.int32)) for r in pixels(title))
-
-
-def _in_groups(rows: Rows) -> Rows:
-    """With several labels an image, those with none make one more group."""
-    if rows.labels.ndim == 1:
-        return rows
-    found = rows.labels > 0
-    return rows.with_columns(labels=np.column_stack([found, ~found.any(axis=1)]))

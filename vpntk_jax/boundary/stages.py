@@ -20,7 +20,7 @@ from vpntk_jax.structure.shares import CLUSTER_ROUNDS, Clustering
 
 class Stages(NamedTuple):
     account: Account
-    name: str
+    name: str | None  # None for an account that has a name of its own.
     purpose: Purpose
 
     def query(self, share: float, shape: tuple[int, ...], **rest: object) -> Query:
@@ -31,7 +31,9 @@ class Stages(NamedTuple):
     ) -> list[Noised]:
         """The answers in the order of `queries`, which are charged as NAME/STAGE/QUERY."""
         share = sum(query.share for query in queries.values())
-        part = self.account.part(f"{self.name}/{stage}", self.purpose, share)
+        part = self.account.part(
+            f"{self.name}/{stage}" if self.name else stage, self.purpose, share
+        )
         own = {name: dataclasses.replace(q, share=q.share / share) for name, q in queries.items()}
         return list(noised_sums(part, own, batches, contribute).values())
 

@@ -10,12 +10,13 @@ FLAGS: dict[str, Flag] = {
         NUMBER,
         "The weight of the prompts' square norm in the loss (default 0; the paper's is 0.05).",
     ),
-    "channels": (WHOLE, "3 for colour (default), 1 for grey."),
+    "channels": (WHOLE, "3 for colour, 1 for grey (default: by a noised look at the images)."),
     "count": (WHOLE, "Images to sample in all (default: set by the quality and the size)."),
     "eta": (NUMBER, "The per-class prompts' learning rate (default 0.02; the paper's is 0.01)."),
     "generator": (
         TEXT,
-        "structure (released layouts and a refiner), plain32 or instance64 (a prompted generator), "
+        "painter (released codes), structure (released layouts and a refiner), "
+        "plain32 or instance64 (a prompted generator), "
         "pool:FOLDER of public images, icgan:FOLDER, or the FOLDER of a generator that you "
         "pretrained. By default the release decides.",
     ),
@@ -41,7 +42,7 @@ FLAGS: dict[str, Flag] = {
         "The prompts to train: layers (default), latent, pixel, or feature (the paper's), which "
         "gives features and no images.",
     ),
-    "size": (WHOLE, "The images' side in pixels: 32 (default), 64, 128 or 256."),
+    "size": (WHOLE, "The images' side: 32, 64, 128 or 256 (default: by a noised look, to 128)."),
     "steps": (WHOLE, "Training steps (default: by the quality; a noisy release gets fewer)."),
 }
 _RELEASING = ("quality", "size", "channels", *PRIVACY, "method", "backbone")
@@ -65,7 +66,9 @@ def _forecast(result: Result) -> str:
         f"Release size: {result['release_megabytes']:,.0f} MB\n"
         "If the images share a layout, as scans and faces do:\n"
         f"{_route(result['with_structure'])}\n"
-        f"If they do not:\n{_route(result)}"
+        "If they have no up and down, as cells and tissue:\n"
+        f"{_route(result['with_codes'])}\n"
+        f"If they are photographs:\n{_route(result)}"
     )
 
 
@@ -87,7 +90,11 @@ COMMANDS: dict[str, Command] = {
         ("classes", "per_class", "epsilon"),
         ("delta", "quality", "size", "channels", "neighbours", "steps", "persons"),
         _forecast,
-        {"classes": (WHOLE, "How many classes there are.")},
+        {
+            "classes": (WHOLE, "How many classes there are."),
+            "size": (WHOLE, "The synthetic images' side in pixels: 32 (default), 64, 128 or 256."),
+            "channels": (WHOLE, "3 for colour (default), 1 for grey."),
+        },
     ),
     "synthesize": Command(
         "Make publishable synthetic images: release, fit and sample in one go.",

@@ -30,8 +30,8 @@ def release(
     out: PathLike,
     delta: float = DEFAULT_DELTA,
     classes: Sequence[str] | None = None,
-    channels: int = 3,
-    size: int = 32,
+    channels: int | None = None,
+    size: int | None = None,
     quality: str = "fast",
     method: str = "default",
     neighbours: str | None = None,
@@ -61,8 +61,8 @@ def release(
       out: a folder, all of which may be published.
       delta: the chance that the guarantee fails; keep it below one over the data's size.
       classes: the public list of classes, which labelled data needs.
-      channels: 3 for colour, 1 for grey.
-      size: the side of the synthetic images: 32, 64, 128 or 256.
+      channels: 3 for colour, 1 for grey; by default a noised look at the images decides.
+      size: the side of the synthetic images: 32, 64, 128 or 256; by default likewise, up to 128.
       quality: "fast", "standard" or "best".
       method: "default"; "paper" for VP-NTK as published; or the baselines "dp_ntk" and "dp_merf".
       neighbours: "add_remove" or "replace_one"; by default the method's.
@@ -72,8 +72,9 @@ def release(
         data's path has one, whose total is its first spend. "none" keeps no account; arrays need
         that or a file.
       seed: draws the random network. It never reaches the privacy noise.
-      backbone: "resnet18", "resnet50", "vit_b16" or "dinov2_small".
-      weights: a folder with the backbone's model.safetensors, in place of the hub.
+      backbone: "resnet18", "resnet50", "vit_b16" or "dinov2_small". With the first, the labeller
+        has a stronger one of its own.
+      weights: a folder with a subfolder for each backbone, in place of the hub.
       ntk: "fast", or "autodiff" for `vmap(grad)`; both give the same sums.
       title, purpose, operator, recipient, note: for the dossier, which publishes them.
       dossier: the same, as a `Dossier` or a TOML file.
@@ -105,7 +106,7 @@ def release_into(
     holdout: Dataset | None = None,
 ) -> pathlib.Path:
     path = pathlib.Path(out, runs.RELEASE_FILE)
-    viewer, values = release_backbone(data, config, backbone, weights)
+    _, values = release_backbone(data, config, backbone, weights)
     with payment.into(
         path,
         data,
@@ -119,6 +120,8 @@ def release_into(
             payment.deliver(encode_release(made))
         else:
             made = Release.load(payment.earlier)
+            config = config.settled(made.settings.size, made.settings.channels)
+            viewer, _ = release_backbone(data, config, backbone, weights)
             wanted: dict[str, Any] = {"classes": data.classes, "multi_label": data.multi_label}
             wanted |= {"backbone": viewer.identity} | dataclasses.asdict(config.embedding)
             wanted |= {

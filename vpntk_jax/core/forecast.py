@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from vpntk_jax.boundary.plan import RELEASE
+from vpntk_jax.boundary.plan import RELEASE, SURVEY, WITH_CODES, Line, are_small, share_for
 from vpntk_jax.data.labels.classes import MAX_CLASSES
 from vpntk_jax.embedding.settings import checked_values, embedding_settings
 from vpntk_jax.errors import InputError, require_integer
 from vpntk_jax.models.backbones.loading import blank_backbone
 from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.presets.quality import Effort, quality_named, steps_before_noise
-from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
 from vpntk_jax.privacy.report import SMALLEST_CLASS
-from vpntk_jax.structure import shares, survey
-from vpntk_jax.synthesis.judging import outlook_for
+from vpntk_jax.structure import shapes, shares, survey, turns
+from vpntk_jax.synthesis.judging import budget_noise, outlook_for
 from vpntk_jax.synthesis.sampling import CANDIDATES
 from vpntk_jax.synthesis.settings import FitConfig
 from vpntk_jax.synthesis.timing import timed
@@ -61,8 +60,8 @@ def plan(
       own direction; `smallest_useful_class`, in the guarantee's `unit`; `release_megabytes`; the
       fit's `steps`; rough `cpu_minutes` on this machine, by stage; the `verdict` that these
       sizes would get, with `advice`; and what would do for a good one: `enough_per_class` at this
-      epsilon, or `enough_epsilon` at this size. These are for images that share no layout.
-      `with_structure` has the same keys, for images that do.
+      epsilon, or `enough_epsilon` at this size. These are for photographs. `with_structure` has the
+      same keys for images that share a layout, and `with_codes` for those with no up and down.
     """
     require_integer("classes", classes, 1, MAX_CLASSES)
     require_integer("per_class", per_class, 1, 10**9)
@@ -70,7 +69,7 @@ def plan(
         require_integer("persons", persons, 1, 10**12)
         if persons > classes * per_class:
             raise InputError(f"{persons:,} persons cannot have only {classes * per_class:,} images")
-    account = Account(make_budget(epsilon=epsilon, delta=delta, neighbours=neighbours))
+    budget = make_budget(epsilon=epsilon, delta=delta, neighbours=neighbours)
     settings, preset = (
         embedding_settings(quality, "default", size, channels, 0),
         quality_named(quality),
@@ -79,20 +78,25 @@ def plan(
     viewer = blank_backbone("resnet18", preset.backbone_input(size))
     values = checked_values(settings, viewer, classes)
     units = per_class if persons is None else persons / classes
-    outlook = outlook_for(units, account.budget, "image" if persons is None else "person")
+    outlook = outlook_for(units, budget, "image" if persons is None else "person")
     _log.info("Timing the models on this machine")
     timing = timed(quality, size, channels)
     labelling = timing.labelling * (classes > 1)
 
-    def forecast(paid: float, effort: Effort, drawing: float) -> dict[str, Any]:
-        own = RELEASE["embedding"].share + RELEASE["labeller"].share * (classes == 1)
+    counts, noise = np.full(classes, float(units)), budget_noise(budget)
+
+    def forecast(
+        lines: dict[str, Line], paid: float, effort: Effort, drawing: float
+    ) -> dict[str, Any]:
+        own = lines["embedding"].share + lines["labeller"].share * (classes == 1)
+        seeing = timing.viewing + timing.labelling * ("codes" in lines)
         share = own * (1 - paid / (1 - RELEASE["counts"].share)) / len(METHODS["default"].views)
-        noise_stddev = account.noise_multiplier(share)
+        noise_stddev = noise / share**0.5
         smallest = SMALLEST_CLASS * noise_stddev
         length = steps or effort.length(steps_before_noise([units], smallest))
         seconds = {
             "release": _RELEASING * classes * per_class * (timing.viewing + labelling),
-            "fit": _FITTING * length * effort.images_per_step * (drawing + timing.viewing),
+            "fit": _FITTING * length * effort.images_per_step * (drawing + seeing),
             "sample": effort.samples * CANDIDATES * (drawing + labelling),
         }
         compiling = _COMPILING * timing.compiling
@@ -106,10 +110,14 @@ def plan(
             **outlook,
         }
 
-    counts, noise = np.full(classes, float(units)), account.noise_multiplier(1)
+    looked = share_for("turns", turns.tolerable_noise(counts) / noise)
+    looked += SURVEY["recounts"].share * are_small(counts, noise)
+    for look in ("side", "colour"):
+        looked += share_for(look, shapes.tolerable_noise(counts.sum()) / noise)
     surveyed = shares.of_survey(survey.tolerable_noise(counts) / noise)
-    surveyed *= 1 + shares.COLOUR * (channels > 1)
+    surveyed = looked + surveyed * (1 + shares.COLOUR * (channels > 1))
     structured = surveyed + shares.of_structure(counts / noise).total
-    return forecast(surveyed, preset.prompting, timing.generating) | {
-        "with_structure": forecast(structured, preset.refining(size), timing.refining)
+    return forecast(RELEASE, surveyed, preset.prompting, timing.generating) | {
+        "with_structure": forecast(RELEASE, structured, preset.refining(size), timing.refining),
+        "with_codes": forecast(WITH_CODES, looked, preset.painting(size), timing.refining),
     }

@@ -29,9 +29,12 @@ def ready_for_fit(
     if (asked := choice.asked_for(release.embedding, generator, config)) is None:
         return release
     choice.require_suited(asked, data.multi_label)
-    groups = len(data.classes) + data.multi_label
-    opened, _ = choice.open_generator(asked.source, release.size, release.channels, groups)
+    groups, shape = len(data.classes) + data.multi_label, release.embedding
+    opened, _ = choice.open_generator(asked.source, shape.size, shape.channels, groups)
+    if opened is not None:  # It has been checked at this size alone.
+        release = release.settled(shape.size, shape.channels)
     if isinstance(opened, Pool):
         sources = (part.examples.source for part in (data, holdout) if part)
         refuse_shared_pool(str(pool_of(generator)), opened.pixels, *sources)
-    return dataclasses.replace(release, structure=asked.kind in choice.WITHOUT_GENERATOR)
+    structure, codes = asked.kind == "structure", asked.kind == "painter"
+    return dataclasses.replace(release, structure=structure, codes=codes)

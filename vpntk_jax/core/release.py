@@ -4,11 +4,15 @@ import dataclasses
 import os
 from typing import Any
 
-from vpntk_jax.boundary.release import Loaded, keep_pixels, noised_release
+import numpy as np
+
+from vpntk_jax.boundary import release as boundary
+from vpntk_jax.boundary.release import Loaded
 from vpntk_jax.core.accountant import Accountant
 from vpntk_jax.core.dataset import Dataset
 from vpntk_jax.data.base import ImageSource
 from vpntk_jax.disk.storage import PathLike
+from vpntk_jax.embedding.leaves import dead_leaves
 from vpntk_jax.embedding.ntk import NTK_METHODS
 from vpntk_jax.embedding.own_network import NetworkSpec
 from vpntk_jax.embedding.settings import EmbeddingSettings, checked_values, embedding_settings
@@ -20,37 +24,51 @@ from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.presets.quality import QUALITIES
 from vpntk_jax.synthesis.prompts.mapping import public_samples
 
+_USUAL_BACKBONE = "resnet18"
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReleaseConfig:
     """All of it is published.
 
     Attributes:
-      size: the side of the synthetic images: 32, 64, 128 or 256.
-      channels: 3 for colour, 1 for grey.
+      size: the side of the synthetic images: 32, 64, 128 or 256. By default a noised look at the
+        images' own sizes decides, up to 128; the paper's method and the baselines take 32.
+      channels: 3 for colour, 1 for grey. By default a noised look decides; those methods take 3.
       quality: "fast", "standard" or "best".
       method: "default"; "paper" for VP-NTK as published; or the baselines "dp_ntk" and "dp_merf".
       seed: draws the random network. It never reaches the privacy noise.
       ntk: "fast", or "autodiff" for `vmap(grad)`; both give the same sums.
       structure: whether to release the images' shared layout; by default a noised survey decides.
+      codes: whether to release codes for a painter; by default, where the survey finds that the
+        images have no up and down.
     """
 
-    size: int = 32
-    channels: int = 3
+    size: int | None = None
+    channels: int | None = None
     quality: str = "fast"
     method: str = "default"
     seed: int = 0
     ntk: str | None = None
     structure: bool | None = None
+    codes: bool | None = None
 
     def __post_init__(self) -> None:
-        embedding_settings(self.quality, self.method, self.size, self.channels, self.seed)
+        if METHODS[self.embedding.method].single_query and (self.structure or self.codes):
+            raise InputError(f"a {self.method} release has no structure and no codes")
         if self.ntk is not None:
             require_choice("ntk", self.ntk, NTK_METHODS)
 
     @property
     def embedding(self) -> EmbeddingSettings:
-        return embedding_settings(self.quality, self.method, self.size, self.channels, self.seed)
+        """At 32 px and in colour, as far as those are left open."""
+        size = 32 if self.size is None else self.size
+        channels = 3 if self.channels is None else self.channels
+        return embedding_settings(self.quality, self.method, size, channels, self.seed)
+
+    def settled(self, size: int, channels: int) -> "ReleaseConfig":
+        """With these for what is left open."""
+        return dataclasses.replace(self, size=self.size or size, channels=self.channels or channels)
 
 
 def make_release(
@@ -58,7 +76,7 @@ def make_release(
     accountant: Accountant,
     config: ReleaseConfig | None = None,
     *,
-    backbone: Any = "resnet18",
+    backbone: Any = _USUAL_BACKBONE,
     weights: PathLike | None = None,
     network: NetworkSpec | None = None,
 ) -> Release:
@@ -69,30 +87,38 @@ def make_release(
       accountant: the budget.
       config: the size, the method and the quality.
       backbone: a built-in name, a hub name, a folder, or a frozen Flax module. It must be public,
-        and treat each image alone, which the row check tests.
-      weights: a folder with the backbone's files, in place of the hub.
+        and treat each image alone, which the row check tests. With the usual one, the labeller has
+        a stronger backbone of its own; any other serves both.
+      weights: a folder with the backbones' files, in place of the hub.
       network: the random network whose gradients are the embedding, in place of the method's: a
         Linen module, or a function from a view's width and `rngs` to an NNX module.
     """
     config = config or ReleaseConfig()
-    settings, method = config.embedding, METHODS[config.method]
-    preset, labeller = QUALITIES[config.quality], None
-    viewer, _ = release_backbone(data, config, backbone, weights, network)
-    if len(data.classes) + data.multi_label > 1 and not method.single_query:
-        name = preset.labeller_backbone or backbone
-        labeller = _loaded(name, preset.labeller_size(config.size), weights)
-    generator = load_generator(default_generator(config.size), config.size)
-    keep_pixels(data.examples, settings)
+    method, usual = METHODS[config.method], config.embedding
+    # What can be refused is refused before the images are read.
+    release_backbone(data, config, backbone, weights, network)
+    _describer(config, backbone, weights)
+    boundary.keep_pixels(data.examples, config.size, config.channels)
     with accountant.spending(data, "release", method.neighbours) as account:
-        release = noised_release(
+        own = data.examples.checked()
+        if method.single_query:
+            surveyed = boundary.single_look(data.examples, own, account, usual.size, usual.channels)
+        else:
+            wishes = boundary.Wishes(
+                config.size, config.channels, config.structure, config.codes
+            )
+            surveyed = boundary.first_looks(own, account, wishes)
+        config = config.settled(surveyed.size, surveyed.channels)
+        release = boundary.noised_release(
             data.examples,
+            own,
             account,
-            settings=settings,
-            backbone=viewer,
-            labeller_backbone=labeller,
-            public_pixels=public_samples(generator, config.channels),
+            surveyed,
+            settings=config.embedding,
+            backbone=release_backbone(data, config, backbone, weights, network)[0],
+            describer=_describer(config, backbone, weights),
+            public_pixels=_public_pixels(config.embedding),
             ntk=config.ntk or method.ntk,
-            structure=config.structure,
             network=network,
         )
     is_module = not isinstance(backbone, str | os.PathLike)
@@ -109,9 +135,27 @@ def release_backbone(
     """The backbone of the views, and how many noised values the release will hold."""
     if not isinstance(data.examples.source, ImageSource):
         raise InputError("a release needs images, and these are features")
-    viewer = _loaded(backbone, QUALITIES[config.quality].backbone_input(config.size), weights)
+    size = QUALITIES[config.quality].backbone_input(config.embedding.size)
+    viewer = _loaded(backbone, size, weights)
     groups = len(data.classes) + data.multi_label
     return viewer, checked_values(config.embedding, viewer.model, groups, network)
+
+
+def _describer(config: ReleaseConfig, backbone: Any, weights: PathLike | None) -> Loaded | None:
+    if METHODS[config.method].single_query:
+        return None
+    preset, is_usual = QUALITIES[config.quality], backbone in (_USUAL_BACKBONE,)
+    size = preset.labeller_size(config.embedding.size)
+    return _loaded(preset.labeller_backbone if is_usual else backbone, size, weights)
+
+
+def _public_pixels(settings: EmbeddingSettings) -> np.ndarray:
+    """A method that pays for no scales needs a prior that is like photographs. It is fitted through
+    a generator anyway, and no other release depends on one."""
+    if not METHODS[settings.method].single_query:
+        return dead_leaves(settings.size, settings.channels)
+    generator = load_generator(default_generator(settings.size), settings.size)
+    return public_samples(generator, settings.channels)
 
 
 def _loaded(backbone: Any, wanted_size: int, weights: PathLike | None) -> Loaded:

@@ -135,8 +135,7 @@ def task_for(
     if not isinstance(optimiser, Optimiser | None):
         raise InputError("optimiser must be one of optax, such as optax.adam(1e-2)")
     releases = together(release)
-    embedding, has_structure = releases.settings, releases.structure_shares is not None
-    chosen = choice.choose(embedding, releases.explained, has_structure, source, config)
+    embedding, chosen = releases.settings, choice.choose(releases, source, config)
     choice.require_suited(chosen, releases.multi_label)
     effort = choice.SYNTHESISERS[chosen.kind].effort(QUALITIES[embedding.quality], embedding.size)
     settings = fit_settings(embedding, effort, config, steps_before_noise(releases.strengths, 1))
@@ -182,8 +181,8 @@ def fitted_of(algorithm: Algorithm, state: FitState, losses: np.ndarray) -> Fitt
         quality=first.settings.quality,
         privacy=releases.claim(disjoint=False),
         fit=task.identity,
-        # A pool's loss cannot come near 0, so the report would misread it.
-        losses=losses[:0] if synthesiser.gives == "public images" else losses,
+        # These two losses cannot come near 0, so the report would misread them.
+        losses=losses[:0] if task.kind in ("pool", "painter") else losses,
         counts=releases.counts,
         sizes_over_noise=releases.sizes_over_noise,
         backbone=first.backbone,

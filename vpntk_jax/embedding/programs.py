@@ -14,7 +14,7 @@ from vpntk_jax.embedding.statistics import Statistics
 from vpntk_jax.embedding.views import Views, image_views
 from vpntk_jax.models.backbones.base import Backbone
 from vpntk_jax.models.layers import Maps
-from vpntk_jax.privacy.clipping import Factors, ones
+from vpntk_jax.privacy.clipping import Factors
 
 Batch = Mapping[str, Any]
 
@@ -53,10 +53,6 @@ def unrounded(*values: Array) -> dict[str, Array]:
     """
     words = (x.view(jnp.uint32).reshape(len(x), -1) for x in values)
     return {"unrounded": jnp.stack([x.sum(axis=1) for x in words]).sum(axis=0)}
-
-
-def counts(batch: Batch) -> dict[str, Factors]:
-    return dict.fromkeys(("counts", "size"), ones(batch["labels"]))
 
 
 def gradients(

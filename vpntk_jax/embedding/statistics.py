@@ -42,6 +42,13 @@ def statistics_of(view: str, mean: np.ndarray, variance: np.ndarray) -> Statisti
     return Statistics(jnp.asarray(mean, jnp.float32), jnp.asarray(scale, jnp.float32))
 
 
+def spreads_of(statistics: Statistics) -> Float[Array, "feature"]:
+    """Each standardised coordinate's standard deviation, in a view that is not of pixels."""
+    squares = statistics.scale**2
+    variances = (1 - _VARIANCE_BLEND / (1 + _VARIANCE_BLEND) * squares.mean() / squares).clip(min=0)
+    return jnp.sqrt(variances / variances.sum())
+
+
 def class_shares(sums: dict[str, np.ndarray]) -> np.ndarray:
     """Post-processing: embeddings have much in common, so a class's sum shows its size."""
     (rows,) = (part.reshape(len(part), -1) for part in sums.values())

@@ -75,6 +75,11 @@ def own_shifts(pixels: UInt8[np.ndarray, "batch ..."]) -> Int[np.ndarray, "batch
     return np.array([divmod(key, choices) for key in keys], np.int32) - MAX_SHIFT
 
 
+def shifted(images: Maps, key: Array) -> Maps:
+    """Each by a few pixels, at random."""
+    return _shifted(images, jax.random.randint(key, (len(images), 2), -MAX_SHIFT, MAX_SHIFT + 1))
+
+
 def _shifted(images: Maps, shifts: Int[Array, "batch 2"]) -> Maps:
     """Shifts with mirrored edges, as matrix products, whose gradient is faster than a gather's."""
     side = images.shape[1]

@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import pathlib
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from jaxtyping import Float
 
+from vpntk_jax.classifier import preprocessing
 from vpntk_jax.classifier.labeller import Labeller
 from vpntk_jax.data.preparation import Preparation
 from vpntk_jax.disk import storage
@@ -23,6 +24,7 @@ from vpntk_jax.files.labeller import read_labeller, stored_form
 from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.privacy.report import PrivacyReport
+from vpntk_jax.structure.codes import Codes, Coding
 from vpntk_jax.structure.model import Layout, Structure
 
 
@@ -45,6 +47,7 @@ class Release:
     sums: dict[str, Float[np.ndarray, "group unit feature"]]
     labeller: Labeller | None
     layout: Layout | None = None  # None where no survey was paid for.
+    coding: Coding | None = None  # For a painter.
     multi_label: bool = False
     preparation: Preparation = dataclasses.field(default_factory=Preparation)
     # Not stored. Where its backbones are: on the hub, in this folder, or the user's own module.
@@ -79,8 +82,10 @@ class Release:
 
     def noise_stddev(self, view: str) -> float:
         """Of each value in the view's sums."""
-        by_name = {spend.name: spend for spend in self.privacy.mechanisms}
-        return by_name[f"sums/{view}"].noise_stddev
+        return self.noise_on(f"sums/{view}")
+
+    def noise_on(self, mechanism: str) -> float:
+        return {spend.name: spend for spend in self.privacy.mechanisms}[mechanism].noise_stddev
 
 
 def encode_release(release: Release) -> bytes:
@@ -103,6 +108,12 @@ def encode_release(release: Release) -> bytes:
         header["explained"] = release.layout.explained
         if release.layout.structure is not None:
             arrays |= storage.in_section("structure", release.layout.structure._asdict())
+    if (coding := release.coding) is not None:
+        backbone = dataclasses.asdict(coding.backbone)
+        header["coding"] = {"backbone": backbone, "turnable": coding.turnable}
+        arrays |= storage.in_section("codes", coding.codes._asdict())
+        own = preprocessing.to_arrays(coding.preprocessing) | {"sums": coding.sums}
+        arrays |= storage.in_section("descriptors", own)
     labeller_header, labeller_arrays = stored_form(release.labeller)
     return storage.encode("release", header | labeller_header, arrays | labeller_arrays)
 
@@ -126,6 +137,7 @@ def read_release(stored: storage.Stored, network: NetworkSpec | None = None) -> 
         sums=stored.section("sums"),
         labeller=read_labeller(stored),
         layout=_layout(stored),
+        coding=_coding(stored),
         stored_checksum=stored.checksum,
     )
 
@@ -143,6 +155,15 @@ def _networks(
         return {v: NETWORKS[METHODS[settings.method].network](w) for v, w in weights.items()}
     widths = {view: len(centre) for view, centre in stored.section("centres").items()}
     return {view: own_network(spec, widths[view], 0).loaded(w) for view, w in weights.items()}
+
+
+def _coding(stored: storage.Stored) -> Coding | None:
+    if (header := stored.header.get("coding")) is None:
+        return None
+    descriptors, codes = stored.section("descriptors"), cast(Any, stored.section("codes"))
+    (prepare,) = preprocessing.from_arrays(descriptors).parts
+    backbone = BackboneIdentity(**header["backbone"])
+    return Coding(backbone, prepare, descriptors["sums"], Codes(**codes), header["turnable"])
 
 
 def _layout(stored: storage.Stored) -> Layout | None:

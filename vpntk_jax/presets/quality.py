@@ -37,11 +37,12 @@ class Quality:
     whole_units: int
     texture_units: int
     weight_scale: float
-    labeller_backbone: str | None  # None for that of the views.
-    labeller_input: int
+    labeller_backbone: str
+    labeller_inputs: tuple[int, int]  # The least side at which it sees images, and the most.
     classes_per_step: int
     prompting: Effort
     refining_factor: int  # Multiplies the steps, images and samples of `_REFINING`.
+    painting_factor: int  # The same for `_PAINTING`.
     scoring_width: int
     scoring_steps: int
     scoring_batch_size: int
@@ -50,7 +51,20 @@ class Quality:
         return min(self.magnification * size, SIZES[-1])
 
     def labeller_size(self, size: int) -> int:
-        return max(self.labeller_input, min(size, _LARGEST_LABELLER))
+        least, most = self.labeller_inputs
+        return max(least, min(3 * size // 2, most))
+
+    def painting(self, size: int) -> Effort:
+        steps, images, samples = (self.painting_factor * x for x in _PAINTING[size])
+        return Effort(
+            steps=steps,
+            images_per_step=images,
+            latent_learning_rate=0.03,
+            shared_learning_rate=0.03,
+            tuned_steps=0,
+            samples=samples,
+            least_steps=steps // 2,  # It starts from nothing.
+        )
 
     def refining(self, size: int) -> Effort:
         steps, images, samples = (self.refining_factor * x for x in _REFINING[size])
@@ -65,13 +79,18 @@ class Quality:
         )
 
 
-_LARGEST_LABELLER = 128
 # Steps, images a step, and samples, by size.
 _REFINING = {
     32: (1200, 40, 20_000),
     64: (800, 20, 10_000),
     128: (700, 10, 4000),
     256: (600, 6, 2000),
+}
+_PAINTING = {
+    32: (1500, 10, 20_000),
+    64: (1500, 8, 6000),
+    128: (1500, 8, 4000),
+    256: (1500, 8, 2000),
 }
 _PROMPTING = Effort(
     steps=3000,
@@ -86,13 +105,14 @@ _STANDARD = Quality(
     whole_units=256,
     texture_units=128,
     weight_scale=1.0,
-    labeller_backbone=None,
-    labeller_input=128,
+    labeller_backbone="convnext_tiny",
+    labeller_inputs=(128, 128),
     classes_per_step=10,
     prompting=dataclasses.replace(
         _PROMPTING, images_per_step=100, shared_learning_rate=0.01, samples=50_000
     ),
     refining_factor=2,
+    painting_factor=2,
     scoring_width=64,
     scoring_steps=1500,
     scoring_batch_size=256,
@@ -103,11 +123,12 @@ QUALITIES = {
         whole_units=64,
         texture_units=128,
         weight_scale=1.0,
-        labeller_backbone=None,
-        labeller_input=64,
+        labeller_backbone="convnext_tiny",
+        labeller_inputs=(64, 96),
         classes_per_step=5,
         prompting=_PROMPTING,
         refining_factor=1,
+        painting_factor=1,
         scoring_width=32,
         scoring_steps=1000,
         scoring_batch_size=128,
@@ -116,11 +137,12 @@ QUALITIES = {
     "best": dataclasses.replace(
         _STANDARD,
         labeller_backbone="dinov2_small",
-        labeller_input=224,
+        labeller_inputs=(224, 224),
         prompting=dataclasses.replace(
             _STANDARD.prompting, steps=10_000, images_per_step=320, samples=100_000
         ),
         refining_factor=5,
+        painting_factor=4,
     ),
 }
 

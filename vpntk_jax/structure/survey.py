@@ -9,6 +9,9 @@ from jaxtyping import Array, Float
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.structure import cosines
 
+# On faces, where the classes' means explain 19 %, the refiner only draws level with prompts.
+STRONG_LAYOUT = 0.14
+
 # Coarser coefficients hold the sky above the ground, which unrelated photographs share too.
 _FIRST, BAND = 13, 64
 _SOME_COLOUR = 0.02

@@ -11,27 +11,28 @@ from vpntk_jax.models.generators import loading, places
 from vpntk_jax.models.generators.base import Generator
 from vpntk_jax.models.generators.loading import GeneratorSpec
 from vpntk_jax.presets.methods import METHODS
+from vpntk_jax.structure.survey import STRONG_LAYOUT
 from vpntk_jax.synthesis.both import Both
+from vpntk_jax.synthesis.painter.synthesiser import Painted, coding_shares
 from vpntk_jax.synthesis.pool.reading import Pool, pool_from, read_pool
 from vpntk_jax.synthesis.pool.synthesiser import Selected
 from vpntk_jax.synthesis.prompts.features import FeaturePrompted
 from vpntk_jax.synthesis.prompts.images import Prompted
 from vpntk_jax.synthesis.protocol import Sampler, Synthesiser
 from vpntk_jax.synthesis.refiner.synthesiser import Refined
+from vpntk_jax.synthesis.releases import Releases
 from vpntk_jax.synthesis.settings import FitConfig
 
 # By the name that a prompts file records.
 SYNTHESISERS: dict[str, type[Synthesiser]] = {
     "structure": Refined,
+    "painter": Painted,
     "prompts": Prompted,
     "features": FeaturePrompted,
     "pool": Selected,
 }
 SAMPLERS: dict[str, type[Sampler]] = {**SYNTHESISERS, "both": Both}
-WITHOUT_GENERATOR = ("structure",)  # They are values of --generator too.
-
-# On faces, where the classes' means explain 19 %, the refiner only draws level with prompts.
-STRONG_LAYOUT = 0.14
+WITHOUT_GENERATOR = ("structure", "painter")  # They are values of --generator too.
 
 Source = GeneratorSpec | np.ndarray  # The array is a pool's images.
 
@@ -66,14 +67,10 @@ def asked_for(
     return None
 
 
-def choose(
-    embedding: EmbeddingSettings,
-    explained: float | None,
-    has_structure: bool,
-    source: Source | None,
-    config: FitConfig,
-) -> Choice:
-    """`explained` is the survey's finding, if there was a survey."""
+def choose(releases: Releases, source: Source | None, config: FitConfig) -> Choice:
+    embedding, explained = releases.settings, releases.explained
+    has_structure = releases.structure_shares is not None
+    has_codes = coding_shares(releases) is not None
     finding = "The release holds no structure."
     if explained is not None:
         finding = (
@@ -83,9 +80,13 @@ def choose(
     if asked := asked_for(embedding, source, config):
         if asked.kind == "structure" and not has_structure:
             raise InputError(f"generator=structure needs a release with a structure. {finding}")
+        if asked.kind == "painter" and not has_codes:
+            raise InputError("generator=painter needs a release with codes, and this has none")
         return asked
     if has_structure and explained is not None and explained >= STRONG_LAYOUT:
         return Choice("structure", None, finding)
+    if has_codes:
+        return Choice("painter", None, "The release holds codes, and no strong layout.")
     return Choice("prompts", usual_generator(embedding), finding)
 
 

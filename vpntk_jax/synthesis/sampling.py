@@ -57,7 +57,9 @@ def draw_samples(
         pixels = drawer.pixels(labels, jax.random.fold_in(jax.random.key(seed), number))
         scores = None
         if scorer and drawer.relight:
-            pixels = relit(pixels, np.random.default_rng([seed, number]), drawer.keep_highlights)
+            pixels = relit(
+                pixels, np.random.default_rng([seed, number]), not drawer.keep_highlights
+            )
         if scorer:
             scores = scorer(pixels)
         if scores is not None and not multi_label:

@@ -38,7 +38,7 @@ def timed(quality: str, size: int, channels: int) -> Timing:
     batch = batch_size_for(max(size, 64))
     images = np.zeros((batch, size, size, channels), np.float32)
     viewer = blank_backbone("resnet18", preset.backbone_input(size))
-    labeller = blank_backbone(preset.labeller_backbone or "resnet18", preset.labeller_size(size))
+    labeller = blank_backbone(preset.labeller_backbone, preset.labeller_size(size))
     generator = load_generator(default_generator(size), size)
     latents = np.zeros((batch, generator.latent_size), np.float32)
     key = jax.random.key(0)

@@ -1,0 +1,80 @@
+"""The codes' mechanisms: their privacy claim, and what they recover."""
+
+import jax
+import numpy as np
+import pytest
+
+from vpntk_jax.boundary.codes import release_codes
+from vpntk_jax.boundary.survey import Counts, in_groups
+from vpntk_jax.classifier.preprocessing import Preprocessing
+from vpntk_jax.privacy.accountant import Account, GaussianMechanism
+from vpntk_jax.privacy.budget import make_budget
+from vpntk_jax.privacy.rows import rows_of
+from vpntk_jax.structure import codes
+
+RANDOM, COUNT, WIDTH = np.random.default_rng(0), 600, 64
+LABELS = np.arange(COUNT, dtype=np.int32) % 2
+# The first feature tells the classes apart, the second varies most, and there are two stains.
+FEATURES = RANDOM.normal(size=(COUNT, WIDTH)) * np.where(np.arange(WIDTH) == 1, 4, 1)
+FEATURES[:, 0] += 6 * LABELS - 3
+PALETTES = RANDOM.normal(0, 0.03, (COUNT, 9)) + RANDOM.choice([-0.3, 0.3], (COUNT, 1))
+PREPARE = Preprocessing(np.eye(WIDTH)[2] / 2)
+
+
+def released(features=FEATURES, palettes=PALETTES, labels=LABELS, persons=None, groups=2):
+    columns = {"features": features.astype(np.float16), "palette": palettes.astype(np.float32)}
+    rows = in_groups(rows_of(labels, persons, **columns))
+    account = Account(make_budget(epsilon=60, delta=1e-5, unit=rows.unit))
+    counts = Counts(np.full(groups, COUNT / groups), COUNT)
+    return *release_codes(account, 0.5, rows, PREPARE, np.eye(WIDTH)[:2], counts), account
+
+
+@pytest.mark.sensitivity
+@pytest.mark.parametrize("case", ["image", "person", "findings"])
+def test_removing_a_wild_unit_stays_within_every_sensitivity(case, monkeypatch):
+    """The second run is handed the first one's noised outputs, as adaptive composition supposes."""
+    outputs, moved, add_noise = {}, {}, GaussianMechanism.__call__
+
+    def spy(mechanism, total):
+        name = mechanism.spend.name
+        if name in outputs:
+            assert outputs[name][0] == mechanism.spend
+            moved[name] = np.linalg.norm(total - outputs[name][1]) / mechanism.spend.sensitivity
+        answer = mechanism.spend, total.copy(), add_noise(mechanism, total)
+        return outputs.setdefault(name, answer)[2]
+
+    monkeypatch.setattr(GaussianMechanism, "__call__", spy)
+    units = np.arange(COUNT) % (200 if case == "person" else COUNT)
+    labels = np.column_stack([LABELS, units % 3 == 0, units == 0]) if case == "findings" else LABELS
+    palettes = np.where(units[:, None] == 0, 1e4, PALETTES)
+    for kept in (units >= 0, units > 0):
+        persons = list(map(str, units[kept])) if case == "person" else None
+        released(FEATURES[kept], palettes[kept], labels[kept], persons, 2 + 2 * (labels.ndim - 1))
+    stages = {name.split("/")[1].rstrip("012") for name in moved}
+    clusters = set() if case == "findings" else {"clusters", "covariances"}
+    assert stages == {"descriptors", "varying", "centre", "scale", "means", "basis"} | clusters
+    assert moved.keys() == outputs.keys() and max(moved.values()) <= 1
+    assert moved["codes/means/sums"] > 0.998 and moved["codes/basis/moment"] > 0.998
+    assert moved[codes.SUMS] > (0.5 if case == "person" else 0.998)
+
+
+def test_drawn_codes_are_like_the_real_ones():
+    sums, found, account = released()
+    assert account.share_left == pytest.approx(0.5)
+    inputs = np.asarray(codes.standardised(PREPARE, FEATURES))
+    np.testing.assert_allclose(sums[1] / 300, inputs[1::2].mean(axis=0), atol=0.02)
+    assert (np.linalg.norm(found.directions[:2], axis=1) > 0.95).all()
+    real = codes.values_of(PREPARE, found.directions, FEATURES, PALETTES)
+    real = np.asarray((real - found.centre) / found.scale)
+    drawn = np.asarray(codes.draw_codes(found, jax.random.key(0), LABELS))
+    for label in (0, 1):
+        np.testing.assert_allclose(drawn[label::2].mean(0), real[label::2].mean(0), atol=0.3)
+    np.testing.assert_allclose(drawn.std(axis=0), real.std(axis=0), rtol=0.35)
+    # A single Gaussian would put 38 % between the two stains, where no image lies.
+    assert np.mean(np.abs(drawn[:, -1]) < real[:, -1].std() / 2) < 0.2
+
+
+def test_one_class_and_mere_noise_still_give_codes():
+    nothing = np.zeros((3, WIDTH)), np.zeros((3, 9)), np.zeros(3, np.int32)
+    _, found, _ = released(*nothing, groups=1)
+    assert np.isfinite(codes.draw_codes(found, jax.random.key(0), nothing[2])).all()

@@ -1,0 +1,1 @@
+"""A small network that paints an image from a code, fitted from scratch to a release."""

@@ -105,7 +105,7 @@ def make_release(
             surveyed = boundary.single_look(data.examples, own, account, usual.size, usual.channels)
         else:
             wishes = boundary.Wishes(
-                config.size, config.channels, config.structure, config.codes
+                config.size, config.channels, config.structure, bool(config.codes)
             )
             surveyed = boundary.first_looks(own, account, wishes)
         config = config.settled(surveyed.size, surveyed.channels)

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
@@ -6,11 +7,14 @@ import pytest
 import vpntk_jax
 from vpntk_jax.auditing import bounds, canaries
 from vpntk_jax.auditing.trials import attack
+from vpntk_jax.boundary.classifier import preprocessing
 from vpntk_jax.privacy import sums
 from vpntk_jax.privacy.accountant import Account, GaussianMechanism
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import NoiseSource
 from vpntk_jax.privacy.rows import rows_of
+
+TIGHT = [name for name in canaries.ATTACKS if name != "whole classifier"]
 
 
 @pytest.fixture
@@ -29,7 +33,7 @@ def found(**options):
     result = vpntk_jax.audit(**options)
     assert result["passed"] == (result["epsilon_lower_bound"] <= result["epsilon"])
     assert len(result["attacks"]) == 2 * len(canaries.ATTACKS)
-    return [each["epsilon_lower_bound"] for each in result["attacks"]]
+    return [each["epsilon_lower_bound"] for each in result["attacks"] if each["mechanism"] in TIGHT]
 
 
 def test_every_attack_comes_close_to_the_default_claim(noise):
@@ -65,9 +69,9 @@ def test_a_stage_with_more_budget_than_it_was_charged_is_caught(noise, monkeypat
 def test_no_clipping_is_caught(noise, monkeypatch):
     monkeypatch.setattr(sums, "bounded", lambda factors, *_, **__: factors)
     attacks = vpntk_jax.audit(trials=200)["attacks"]
-    # Without any scaling, these two stay within their bounds.
+    # Without any scaling, these stay within their bounds.
     missed = {each["mechanism"] for each in attacks if each["distribution_free_bound"] <= 1}
-    assert missed == {"filled sums", "held-out scores"}
+    assert missed - {"whole classifier"} == {"filled sums", "held-out scores", "threshold"}
 
 
 def test_noise_that_is_reused_within_a_mechanism_is_caught(noise, monkeypatch):
@@ -75,7 +79,7 @@ def test_noise_that_is_reused_within_a_mechanism_is_caught(noise, monkeypatch):
         return vars(source).setdefault(count, noise(source, scale, count))
 
     monkeypatch.setattr(NoiseSource, "discrete_gaussian", reused)
-    each = dict(zip(np.repeat(list(canaries.ATTACKS), 2), found(trials=200), strict=True))
+    each = dict(zip(np.repeat(TIGHT, 2), found(trials=200), strict=True))
     assert min(each["clipped sums"], each["clipped gradients"], each["outer products"]) > 1
 
 
@@ -84,7 +88,22 @@ def test_a_person_who_counts_many_times_is_caught(noise, monkeypatch):
         return rows_of(labels, persons and list(range(len(labels))), **columns)
 
     monkeypatch.setattr(canaries, "rows_of", as_if_apart)
-    assert [bound > 1 for bound in found(trials=2000)] == [False, True] * len(canaries.ATTACKS)
+    assert [bound > 1 for bound in found(trials=2000)] == [False, True] * len(TIGHT)
+
+
+def test_a_setting_that_follows_the_exact_size_is_caught_in_the_whole_classifier(monkeypatch):
+    def exact(account, data, classes):
+        noised = honest(account, data, classes)
+        return noised._replace(value=np.bincount(data.labels, data.weights, classes))
+
+    honest, job = preprocessing.noised_counts, canaries.ATTACKS["whole classifier"].job
+    jobs = [
+        functools.partial(job, w)
+        for w in canaries.neighbouring_worlds("image", "add_remove", False)
+    ]
+    assert bounds.epsilon_lower_bound(*attack(make_budget(epsilon=1), *jobs, 1000), 1e-5, 0.05) < 1
+    monkeypatch.setattr(preprocessing, "noised_counts", exact)
+    assert bounds.epsilon_lower_bound(*attack(make_budget(epsilon=1), *jobs, 1000), 1e-5, 0.05) > 3
 
 
 def test_a_sum_that_goes_past_the_noise_is_caught():

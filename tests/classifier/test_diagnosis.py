@@ -59,6 +59,7 @@ def test_a_diagnosis_forecasts_and_says_everywhere_that_it_is_not_private(cluste
     assert errors[0] > errors[-1] + 0.02
     assert result["forecast"]["expected_error"] < 0.05
     assert all(b"NOT PRIVATE" in path.read_bytes() for path in tmp_path.iterdir())
+    assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.iterdir())
     assert Image.open(tmp_path / "diagnosis.png").width > 1000
 
 

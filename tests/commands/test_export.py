@@ -1,13 +1,12 @@
 import json
 
-import jax
+import chex
 import numpy as np
 import pytest
 
 import vpntk_jax
 from tests.models.backbones.families import write_model
 from vpntk_jax.cli.main import main
-from vpntk_jax.data.formats.pictures import to_signed
 from vpntk_jax.errors import InputError
 from vpntk_jax.files.classifier import load_classifier
 from vpntk_jax.models.backbones.loading import load_backbone
@@ -18,27 +17,30 @@ pytest.importorskip("jax2onnx")
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("bottleneck_resnet", {"pca": 4}), ("gated_dinov2", {"multi_label": True})],
+    [
+        ("bottleneck_resnet", {"pca": 4}),
+        ("gated_dinov2", {"multi_label": True}),
+        ("convnext", {"sensitivity": 0.9, "positive": "1"}),
+    ],
 )
-def test_onnxruntime_gives_the_classifiers_probabilities(name, options, tmp_path):
-    folder, out = write_model(tmp_path / "backbone", name), tmp_path / "model.onnx"
-    backbone, identity = load_backbone(folder)
-    random, side = np.random.default_rng(0), identity.input_size
-    labels = random.integers(2, size=(90, 3) if "multi_label" in options else 90)
+def test_onnxruntime_gives_the_classifiers_answers(name, options, tmp_path):
+    folder, out = write_model(tmp_path / "backbone", name), tmp_path / "model" / "model.onnx"
+    random, side = np.random.default_rng(0), load_backbone(folder)[1].input_size
+    labels = random.integers(2, size=(90, 2) if "multi_label" in options else 90)
     pixels = random.integers(128, size=(90, side, side, 3), dtype=np.uint8)
     pixels[labels.reshape(90, -1)[:, 0] == 1] += 100
-    model = vpntk_jax.train(
-        (pixels, labels), out=tmp_path / "model", epsilon=10, backbone=str(folder), **options
-    )
+    terms = {"epsilon": 10, "classes": ["0", "1"], "ledger": "none", "backbone": str(folder)}
+    model = vpntk_jax.train((pixels, labels), out=out.parent, **terms, **options)
     assert main(["export", f"--model={model.parent}", f"--out={out}"]) == 0
 
     session, classifier = onnxruntime.InferenceSession(out), load_classifier(model)
-    features = np.asarray(jax.jit(lambda b, x: b.features(x))(backbone, to_signed(pixels)))
-    expected = classifier.head.probabilities(features)
-    assert np.ptp(expected[:, 0]) > 0.1
+    expected = classifier.probabilities(pixels), classifier.novelty(pixels)
+    assert np.ptp(expected[0][:, 0]) > 0.1
     for count in (1, 90):
-        (found,) = session.run(["probabilities"], {"pixels": pixels[:count]})
-        np.testing.assert_allclose(found, expected[:count], atol=1e-4)
+        names = ["probabilities", "novelty", "decisions"]
+        *found, said = session.run(names, {"pixels": pixels[:count]})
+        chex.assert_trees_all_close(found, [x[:count] for x in expected], atol=1e-3)
+        np.testing.assert_array_equal(said, classifier.head.decisions(found[0]))
     metadata = session.get_modelmeta().custom_metadata_map
     assert json.loads(metadata["classes"]) == list(classifier.classes)
     assert metadata["guarantee"].startswith("epsilon = 10, delta = 1e-05")
@@ -50,6 +52,8 @@ def test_onnxruntime_gives_the_classifiers_probabilities(name, options, tmp_path
 
 
 def test_a_model_without_a_backbone_is_refused(clusters, tmp_path):
-    model = vpntk_jax.train(clusters, out=tmp_path, epsilon=1)
+    model = vpntk_jax.train(
+        clusters, out=tmp_path, epsilon=1, classes=["ant", "bee", "cat"], ledger="none"
+    )
     with pytest.raises(InputError, match="vpntk features"):
         vpntk_jax.export(model, out=tmp_path / "model.onnx")

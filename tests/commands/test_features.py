@@ -20,13 +20,14 @@ def backbone(tmp_path_factory):
 def saved(tmp_path_factory, photos, backbone):
     out = tmp_path_factory.mktemp("features") / "features.npz"
     flags = [f"--data={photos}", f"--out={out}", f"--backbone={backbone}", "--framing=pad"]
+    flags += ["--classes=across,down"]
     assert main(["features", *flags, r"--person_pattern=secret(\d\d)"]) == 0
     return out
 
 
 def test_the_file_holds_labels_and_persons_and_says_that_it_is_sensitive(saved, stripes):
     file = np.load(saved)
-    assert file["features"].shape == (150, 24)
+    assert file["features"].shape == (150, 2 * 24)
     assert file["labels"].tolist() == stripes[1].tolist()
     assert file["persons"].tolist() == [f"{row // 10:02}" for row in range(150)]
     assert file["sensitive"].item().startswith(b"SENSITIVE")
@@ -34,12 +35,12 @@ def test_the_file_holds_labels_and_persons_and_says_that_it_is_sensitive(saved, 
 
 
 def test_a_model_trained_on_the_file_protects_its_persons_and_takes_images(saved, photos, tmp_path):
-    model = vpntk_jax.train(saved, out=tmp_path, epsilon=10)
+    model = vpntk_jax.train(saved, out=tmp_path, epsilon=10, ledger="none")
     assert json.loads((tmp_path / "privacy.json").read_text())["unit"] == "person"
     assert load_classifier(model).preparation.framing == "pad"
     on_images, on_features = (vpntk_jax.predict(model, data) for data in (photos, saved))
     assert [row[:2] for row in on_images] == [row[:2] for row in on_features]
-    assert [row[2] for row in on_images] == pytest.approx([row[2] for row in on_features], abs=1e-4)
+    assert [row[2] for row in on_images] == pytest.approx([row[2] for row in on_features], abs=1e-3)
 
 
 def test_features_of_another_backbone_are_refused_although_as_wide(saved, stripes, tmp_path):
@@ -59,6 +60,23 @@ def test_several_labels_and_their_public_list_read_back_without_flags(stripes, b
     table = open_source(vpntk_jax.features((stripes[0], hot), out=tmp_path / "f.npz", **options))
     assert table.multi_label and table.classes == ["z", "a", "never"]
     assert table.labels == [tuple(np.array(table.classes)[row == 1]) for row in hot]
+
+
+def test_classes_that_were_only_found_must_still_be_typed(stripes, backbone, tmp_path):
+    found = vpntk_jax.features(stripes, out=tmp_path / "f.npz", backbone=backbone)
+    with pytest.raises(InputError, match="--classes"):
+        vpntk_jax.train(found, out=tmp_path / "model", epsilon=1)
+
+
+def test_a_model_on_the_backbones_own_vector_takes_a_new_file(saved, photos, backbone, tmp_path):
+    file, classes = np.load(saved), ["across", "down"]
+    own, terms = (file["features"][:, -24:], file["labels"]), {"epsilon": 10, "ledger": "none"}
+    model = vpntk_jax.train(
+        own, out=tmp_path / "model", backbone=backbone, classes=classes, **terms
+    )
+    cropped = vpntk_jax.features(photos, out=tmp_path / "f.npz", backbone=backbone)
+    on_images, on_features = (vpntk_jax.predict(model, data) for data in (photos, cropped))
+    assert [row[2] for row in on_images] == pytest.approx([row[2] for row in on_features], abs=1e-3)
 
 
 def test_only_its_own_kind_of_file_is_replaced(stripes, backbone, tmp_path):

@@ -15,7 +15,7 @@ from vpntk_jax.data.batches import batch_size_for
 from vpntk_jax.embedding import programs
 from vpntk_jax.privacy.clipping import Factors
 from vpntk_jax.privacy.report import Purpose
-from vpntk_jax.privacy.row_check import RowProgram
+from vpntk_jax.privacy.row_check import RowProgram, SteppedProgram, witnessed
 from vpntk_jax.privacy.rows import rows_of
 from vpntk_jax.privacy.sums import Grouped, Query, clipped_sums, resident
 from vpntk_jax.runtime import devices
@@ -130,9 +130,25 @@ def test_a_failed_check_spends_nothing(clusters, tmp_path, monkeypatch):
     monkeypatch.setattr(descent, "gradient_factors", by_position)
     vpntk_jax.budget(ledger=(ledger := tmp_path / "ledger.json"), total_epsilon=1)
     with pytest.raises(InputError, match="row check failed"):
-        vpntk_jax.train(clusters, epsilon=1, ledger=ledger, out=tmp_path / "out")
+        vpntk_jax.train(
+            clusters, epsilon=1, classes=["ant", "bee", "cat"], ledger=ledger, out=tmp_path / "out"
+        )
     assert vpntk_jax.budget(ledger=ledger)["spends"] == []
     assert not list((tmp_path / "out").iterdir())
+
+
+def wrong_at_large_weights(weights, batch):
+    results = batch["x"] @ weights
+    return results.at[0].multiply(jnp.where(abs(weights).max() > 50, 1.001, 1))
+
+
+def test_a_fault_that_shows_only_at_later_weights_is_caught_by_the_witnesses():
+    program = SteppedProgram(wrong_at_large_weights, shape=WEIGHTS.shape)
+    rows = next(witnessed(rows_of(np.zeros(ROWS, int), x=VALUES), ROWS))
+    assert rows.weights.tolist() == [0] + [1] * (ROWS - 2) + [0]
+    np.testing.assert_allclose(program.at(WEIGHTS)(rows.columns)[1], VALUES[0] @ WEIGHTS, atol=1e-4)
+    with pytest.raises(InputError, match="row check failed"):
+        program.at(100 * WEIGHTS)(rows.columns)
 
 
 @pytest.mark.parametrize("input_size", [70, 112, 140, 224])

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from vpntk_jax.classifier.head import Head
-from vpntk_jax.classifier.imbalance import balanced  # noqa: F401  TEMPORARY
 from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.privacy.report import Noised
 from vpntk_jax.privacy.rows import Columns

@@ -23,6 +23,7 @@ ROOTS = "roots"  # Of labellers up to format 3.
 
 _CENTRE_STDDEV = 0.15  # Of the central window, in sides of the image.
 _SMALLEST_VARIANCE = 1e-6  # Keeps the root's gradient finite.
+_DEEP = 4
 _ROOTS_SIDES = (4, 4, 2, 1)
 
 
@@ -69,11 +70,11 @@ def describe(kind: str, backbone: Backbone, images: Maps) -> Float[Array, "batch
 
 
 def blocks(stages: tuple[Maps, ...]) -> list[Block]:
-    """A deep stage has few positions and many channels, so its spreads would be mostly noise."""
+    """A deep stage has few positions and many channels, so it gives only its mean."""
     found = [
         block
         for depth, maps in enumerate(stages, 1)
-        for block in _moments(maps, spreads=depth < min(len(stages), 4))
+        for block in _moments(maps, deep=depth >= min(len(stages), _DEEP))
     ]
 
     def normed(block: Block) -> Block:
@@ -83,14 +84,15 @@ def blocks(stages: tuple[Maps, ...]) -> list[Block]:
     return list(map(normed, found))
 
 
-def _moments(maps: Maps, spreads: bool) -> Iterator[Block]:
+def _moments(maps: Maps, deep: bool) -> Iterator[Block]:
     _, height, width, channels = maps.shape
     tokens = maps.reshape(maps.shape[0], height * width, channels)
-    centre = np.outer(_bell(height), _bell(width))
-    for window in (centre, np.full_like(centre, 1 / centre.size))[: centre.size]:
+    centre, only_mean = np.outer(_bell(height), _bell(width)), deep or height * width == 1
+    whole = np.full_like(centre, 1 / centre.size)
+    for window in (whole,) if only_mean else (whole, centre):
         mean = (tokens * window.reshape(-1, 1)).sum(axis=1)
         yield Block(window, tokens, mean)
-        if spreads and centre.size > 1:
+        if not only_mean:
             squares = (tokens - mean[:, None]) ** 2 + _SMALLEST_VARIANCE
             spread = jnp.sqrt((squares * window.reshape(-1, 1)).sum(axis=1))
             yield Block(window, squares / spread[:, None], spread)

@@ -17,7 +17,6 @@ from vpntk_jax.classifier.preprocessing import (
     Preprocessing,
     compiled_inputs,
     inputs_of,
-    unit_rows,  # noqa: F401  TEMPORARY
 )
 from vpntk_jax.privacy.clipping import AnyArray
 

@@ -32,6 +32,13 @@ def prior_of(features: Features) -> Preprocessing:
     return Preprocessing(features.mean(axis=0), scale=np.sqrt(variance * len(variance) / 1.4))
 
 
+def rescaled(prepare: Preprocessing, sizes: np.ndarray) -> Preprocessing:
+    """By each coordinate's noised size on the data, in any unit."""
+    squares = np.maximum(sizes, 0) ** 2 + 1e-30
+    factors = np.sqrt((squares / squares.mean() + _RIDGE) / (1 + _RIDGE))
+    return prepare._replace(scale=prepare.scale * factors)
+
+
 def to_json(prior: Preprocessing) -> dict[str, Any]:
     return {"centre": prior.centre.tolist(), "scale": np.asarray(prior.scale).tolist()}
 

@@ -10,7 +10,7 @@ from vpntk_jax.classifier import descent
 from vpntk_jax.classifier.preprocessing import Preprocessing, compiled_inputs
 from vpntk_jax.embedding.passes import gathered
 from vpntk_jax.privacy.accountant import Account
-from vpntk_jax.privacy.row_check import SteppedProgram, witnessed
+from vpntk_jax.privacy.row_check import RowProgram, SteppedProgram, witnessed
 from vpntk_jax.privacy.rows import Columns, Rows
 from vpntk_jax.privacy.sums import Query, reserve_sums, resident
 from vpntk_jax.runtime import devices

@@ -33,6 +33,7 @@ CLASSIFIER = {
     "distance": Line(0.01, "the logarithm of its distance over the expected one, within ±2", 0.03),
     # Once, and again if the first has moved the centre far.
     "mean": Line(0.1, "its features less the centre so far, clipped at the usual distance", 0.2),
+    "scales": Line(0.1, "where it affords them: its direction's coordinates, made positive", 0.15),
     "second_moment": Line(0.25, "for a private PCA: x xᵀ for a unit vector x"),
     "novelty": Line(0.03, "its log distance and the size of that, within ±0.5 and ±0.25", 0.01),
     "images": Line(0.005, "for each person: their number of images, up to 8"),

@@ -16,7 +16,7 @@ from vpntk_jax.classifier.preprocessing import (
     random_basis,
     top_eigenvectors,
 )
-from vpntk_jax.classifier.prior import USUAL_DISTANCE
+from vpntk_jax.classifier.prior import USUAL_DISTANCE, rescaled
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import Factors, as_factors, ones
 from vpntk_jax.privacy.report import Noised, Purpose
@@ -30,6 +30,7 @@ _LOG_REACH = 2.0
 _LOG_STDDEV = 0.5  # Of a distance about the expected one, before it is seen.
 _FAR = 0.5  # A step of this part of the clip leaves room for a second, with a smaller clip.
 _NEAREST = 1e-3
+_NOISIEST_SCALES = 0.3
 _WIDEST_PCA = 1024  # Wider features are summed at random first: a moment's noise grows with them.
 
 
@@ -82,6 +83,8 @@ def fitted(
         prepare, distance = prepare._replace(basis=narrow), distance / 2
     if remedies.centre:
         prepare, distance = _centred(account, data, size, prepare, distance)
+    if remedies.centre and prior and not remedies.pca:
+        prepare = _rescaled(account, data, size, prepare)
     if remedies.pca and public is None:
         prepare = _with_private_pca(account, data, prepare, remedies.pca)
     return prepare, distance
@@ -108,6 +111,19 @@ def _centred(
         if moved < _FAR:
             break
     return prepare, distance
+
+
+def _rescaled(account: Account, data: Rows, size: float, prepare: Preprocessing) -> Preprocessing:
+    """The data's own scales, on top of the prior's, unless noise would take more than they give."""
+    line, noise = CLASSIFIER["scales"], _mean_noise(account, size, prepare.outputs)
+    if line.noise_after(noise) > _NOISIEST_SCALES:
+        return prepare
+    query = Query(purpose=Purpose.SCALES, share=line.share_for(noise), shape=(prepare.outputs,))
+
+    def sizes(rows: np.ndarray) -> Factors:
+        return as_factors(np.abs(directions(rows)))
+
+    return rescaled(prepare, _of_rows(account, "scales", query, data, prepare, sizes).value)
 
 
 def _mean_noise(account: Account, size: float, width: int) -> float:

@@ -7,9 +7,9 @@ import numpy as np
 import optax
 import pytest
 
+from experiments import simulator
 from vpntk_jax.boundary.classifier import noisy_gd
 from vpntk_jax.classifier import descent
-from vpntk_jax.classifier.diagnosis import simulator
 from vpntk_jax.classifier.diagnosis.bounds import ideal_error, shifted_error
 from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.privacy.accountant import Account

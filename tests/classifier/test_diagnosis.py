@@ -8,7 +8,7 @@ import scipy.stats
 from PIL import Image
 
 import vpntk_jax
-from vpntk_jax.classifier.diagnosis import simulator
+from experiments import simulator
 from vpntk_jax.classifier.diagnosis.collapse import measure_collapse, nearest_etf
 
 

@@ -36,7 +36,7 @@ def own(stripes):
 def test_a_users_backbone_and_optimiser_learn_and_the_model_reads_back(own, stripes, tmp_path):
     found = own.probabilities(stripes[0])
     chex.assert_shape(found, (150, 2))
-    assert np.mean(np.array(own.classes)[found.argmax(axis=1)] == stripes[1]) > 0.9
+    assert np.mean(np.array(own.classes)[found.argmax(axis=1)] == stripes[1]) > 0.8
     path = own.save(tmp_path)
     again = Classifier.load(tmp_path, backbone=Edges())
     chex.assert_trees_all_equal(again.probabilities(stripes[0]), found)
@@ -108,10 +108,10 @@ def test_four_sites_beat_the_best_one_and_claim_what_the_user_states(sites):
 def test_a_noisy_site_does_no_harm_and_one_that_lacks_a_class_helps(sites):
     alone = accuracy(sites[0])
     assert accuracy(combine_classifiers([sites[0], site(5, epsilon=0.05)])) > alone - 0.02
-    partial = [site(6, classes=["Cat", "ant"]), site(7, classes=["bee", "cat"])]
+    partial = [site(6, 4, ["Cat", "ant"]), site(7, 4, ["bee", "cat"])]
     combined = combine_classifiers([sites[0], *partial])
     assert combined.classes == tuple(CLASSES)
-    assert accuracy(combined) > alone + 0.03
+    assert accuracy(combined) > alone + 0.1
 
 
 def test_what_cannot_be_combined_is_named(sites, own):

@@ -2,7 +2,8 @@
 
 Each step takes Σᵢ clip(gᵢ) + noise, where gᵢ = (pᵢ − yᵢ) ⊗ xᵢ is the cross-entropy's gradient, for
 all labels at once. `step` sees only that noised sum over a noised size, so any optax optimiser is
-post-processing.
+post-processing. On descriptors it beat both a noised preconditioner (DP-FC, arXiv 2211.13403) and
+one-shot least squares, whose second moments are mostly noise at this width.
 """
 
 import math

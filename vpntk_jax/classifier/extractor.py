@@ -38,6 +38,7 @@ class Preset(NamedTuple):
     input_size: int
 
 
+# At 96 px ConvNeXt loses three more points on photos; past 128 px it is too slow for a default.
 QUALITIES = {"fast": Preset("convnext_tiny", 128), "best": Preset("dinov2_small", 224)}
 
 
@@ -123,7 +124,8 @@ class Extractor:
         if isinstance(source, FeatureTable):
             return prior.from_json((source.origin or {})["prior"])
         size, program = self.known.input_size, program or self._plain_pass
-        return prior.prior_of(in_batches(program, prior.made_up_images(size), batch_size_for(size)))
+        features = in_batches(program, prior.made_up_images(size), batch_size_for(size))
+        return prior.prior_of(self.backbone, features)
 
     def _plain_pass(self, pixels: np.ndarray) -> jax.Array:
         return _features(self.backbone, devices.split_locally(pixels), self.descriptor)

@@ -1,7 +1,7 @@
 """A descriptor's centre and scales on made-up images, which cost no budget.
 
-Images of one kind differ by only a tenth of a descriptor's length, so a noised mean alone would
-miss them by more than their spread. Against this prior they differ by about two fifths.
+Images of one kind differ by a small part of a descriptor's length, and its coordinates differ much
+in scale. A noised mean and noised scales that start from these need far less of the budget.
 """
 
 from collections.abc import Mapping
@@ -12,30 +12,38 @@ import scipy.ndimage
 from jaxtyping import UInt8
 
 from vpntk_jax.classifier.preprocessing import Features, Preprocessing, unit_rows
+from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.backbones.vit import VisionTransformer
 
 Pixels = UInt8[np.ndarray, "image size size 3"]
 
 USUAL_DISTANCE = 2.0  # Of real images from the prior's centre, where the made-up ones lie at 1.
 
 _IMAGES = 64
+_CLASS_TOKEN_WEIGHT = 2.0  # Else the thirteen other blocks drown it, which costs photos two points.
 _RIDGE = 0.3  # Of the neighbouring coordinates' variance. It keeps nearly dead channels quiet.
 _NEIGHBOURS = 65
 _SMALLEST_SPREAD = 0.01  # Of a usual coordinate: well above the rounding of float16.
 
 
-def prior_of(features: Features) -> Preprocessing:
+def prior_of(backbone: Backbone, features: Features) -> Preprocessing:
     """From the descriptors of `made_up_images`."""
     features = unit_rows(features)
     variance = features.var(axis=0)
     variance += _RIDGE * scipy.ndimage.median_filter(variance, _NEIGHBOURS)
     variance += _SMALLEST_SPREAD**2 / len(variance)
-    return Preprocessing(features.mean(axis=0), scale=np.sqrt(variance * len(variance) / 1.4))
+    scale = np.sqrt(variance * len(variance) / (1 + _RIDGE))
+    if isinstance(backbone, VisionTransformer):
+        scale[-backbone.architecture.width :] /= _CLASS_TOKEN_WEIGHT
+    return Preprocessing(features.mean(axis=0), scale=scale)
 
 
 def rescaled(prepare: Preprocessing, sizes: np.ndarray) -> Preprocessing:
-    """By each coordinate's noised size on the data, in any unit."""
+    """By each coordinate's noised size on the data against its neighbours', so that each block of
+    the descriptor keeps its weight."""
     squares = np.maximum(sizes, 0) ** 2 + 1e-30
-    factors = np.sqrt((squares / squares.mean() + _RIDGE) / (1 + _RIDGE))
+    usual = np.maximum(scipy.ndimage.uniform_filter1d(squares, _NEIGHBOURS), 1e-30)
+    factors = np.sqrt((squares / usual + _RIDGE) / (1 + _RIDGE))
     return prepare._replace(scale=prepare.scale * factors)
 
 

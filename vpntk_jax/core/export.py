@@ -10,7 +10,7 @@ PRODUCER = "vpntk-jax"
 
 
 def to_onnx(model: Classifier) -> bytes:
-    """One ONNX file with the scaling, the backbone and the head; see docs/classifier.md."""
+    """One ONNX file with the scaling, the backbone and the head; see docs/export.md."""
     if (identity := model.backbone) is None:
         raise InputError(
             "the classifier is for a user's own features, from an unknown backbone, so it cannot "

@@ -12,7 +12,7 @@ from vpntk_jax.boundary.classifier.noisy_gd import batch_size
 from vpntk_jax.boundary.examples import PrivateData, pixel_batches
 from vpntk_jax.classifier import prior
 from vpntk_jax.classifier.descriptors import MOMENTS, describe
-from vpntk_jax.classifier.extractor import Extractor
+from vpntk_jax.classifier.extractor import Extractor, Program
 from vpntk_jax.classifier.head import Head
 from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.data.base import ImageSource
@@ -50,7 +50,7 @@ def described_pixels(backbone: Backbone, batches: Iterable[Rows], count: int) ->
     made_up = prior.made_up_images(side)[..., :channels]
     public = in_batches(lambda pixels: program({"pixels": pixels})["features"], made_up, each)
     rows = features_of(program, itertools.chain([first], batches), count)
-    return Described(rows, prior.prior_of(public))
+    return Described(rows, prior.prior_of(backbone, public))
 
 
 def checked_features(
@@ -58,12 +58,13 @@ def checked_features(
 ) -> tuple[np.ndarray, np.ndarray, Preprocessing | None]:
     """As `Extractor.extract`, and the prior, for features that a later run will spend on."""
     with devices.above_the_boundary():
-        program = RowProgram(_exact, extractor.backbone, descriptor=extractor.descriptor)
+        program = _checked(extractor)
+        return *extractor.extract(source, wanted, program), extractor.prior(source, program)
 
-        def run(pixels: np.ndarray) -> Array:
-            return program({"pixels": pixels})
 
-        return *extractor.extract(source, wanted, run), extractor.prior(source, run)
+def _checked(extractor: Extractor) -> Program:
+    program = RowProgram(_exact, extractor.backbone, descriptor=extractor.descriptor)
+    return lambda pixels: program({"pixels": pixels})
 
 
 def probabilities_of(
@@ -74,7 +75,7 @@ def probabilities_of(
     if isinstance(source, FeatureTable):
         features = extractor.from_table(source)
     else:
-        features, read, _ = checked_features(extractor, source, read)
+        features, read = extractor.extract(source, read, _checked(extractor))
     program, size = RowProgram(_probabilities, head), batch_size(features)
     found = in_batches(lambda some: program({"features": some}), features, size)
     return np.where(read[:, None] >= 0, found, np.nan)

@@ -30,7 +30,7 @@ _LOG_REACH = 2.0
 _LOG_STDDEV = 0.5  # Of a distance about the expected one, before it is seen.
 _FAR = 0.5  # A step of this part of the clip leaves room for a second, with a smaller clip.
 _NEAREST = 1e-3
-_NOISIEST_SCALES = 0.3
+_NOISIEST_SCALES = 0.2
 _WIDEST_PCA = 1024  # Wider features are summed at random first: a moment's noise grows with them.
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float, Int
 
-from vpntk_jax.classifier.head import Features
+from vpntk_jax.classifier.preprocessing import Features
 from vpntk_jax.errors import InputError
 
 

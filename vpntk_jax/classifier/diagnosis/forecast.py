@@ -7,7 +7,7 @@ import sklearn.model_selection
 from jaxtyping import Int
 
 from vpntk_jax.classifier.diagnosis.collapse import class_means
-from vpntk_jax.classifier.head import Features
+from vpntk_jax.classifier.preprocessing import Features
 
 Labels = Int[np.ndarray, "example"]
 Learner = Callable[[Features, Labels], Callable[[Features], Labels]]

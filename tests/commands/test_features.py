@@ -11,6 +11,11 @@ from vpntk_jax.errors import InputError
 from vpntk_jax.files.classifier import load_classifier
 
 
+@pytest.fixture(autouse=True)
+def state():
+    """The session's, in which this file's fixtures have left their notes."""
+
+
 @pytest.fixture(scope="module")
 def backbone(tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("backbone"), "grey_vit")
@@ -27,7 +32,7 @@ def saved(tmp_path_factory, photos, backbone):
 
 def test_the_file_holds_labels_and_persons_and_says_that_it_is_sensitive(saved, stripes):
     file = np.load(saved)
-    assert file["features"].shape == (150, 2 * 24)
+    assert file["features"].shape == (150, 14 * 24)
     assert file["labels"].tolist() == stripes[1].tolist()
     assert file["persons"].tolist() == [f"{row // 10:02}" for row in range(150)]
     assert file["sensitive"].item().startswith(b"SENSITIVE")

@@ -18,6 +18,11 @@ def train(data, classes=("ant", "bee", "cat"), **options):
     return vpntk_jax.train(data, **{"classes": classes, "ledger": "none"} | options)
 
 
+@pytest.fixture(autouse=True)
+def state():
+    """The session's, in which this file's fixtures have left their notes."""
+
+
 @pytest.fixture(scope="module")
 def model(clusters, tmp_path_factory):
     return train(clusters, epsilon=1, out=tmp_path_factory.mktemp("model"))
@@ -246,7 +251,7 @@ def test_the_holdout_is_kept_from_the_public_data(clusters, tmp_path):
         ({"sensitivity": 0.9, "positive": "dog"}, "must be one of ant, bee, cat"),
         ({"sensitivity": 95}, "between 0 and 1"),
         ({"quality": "best", "backbone": "resnet18"}, "either it or --backbone"),
-        ({"value_range": (0, 1)}, "--value_range does not apply to features"),
+        ({"value_range": (0, 1)}, "--value_range does not apply to an array of features"),
     ],
 )
 def test_an_option_that_would_be_ignored_is_refused(clusters, tmp_path, no_spending, option, cause):

@@ -159,9 +159,9 @@ def extractor_for(
     if isinstance(source, FeatureTable):
         known, descriptor = identity_of(source), descriptor_in(source)
         if known and not quality and (backbone is None or _names(backbone, known)):
-            if input_size in (None, known.input_size):
-                return Extractor(None, known, _with_module(weights, backbone), descriptor)
-            backbone = backbone or known.name
+            if input_size not in (None, known.input_size):
+                raise InputError(f"the features are from another backbone or size: {known}")
+            return Extractor(None, known, _with_module(weights, backbone), descriptor)
         if (backbone, input_size, weights, quality) == (None,) * 4:
             return Extractor()
     if backbone is None:

@@ -36,7 +36,8 @@ def main() -> None:
         from experiments.opacus_peer import opacus_weights
 
     training, classes = read_features(TRAIN.value)
-    test, passes = read_features(TEST.value, classes)[0], []
+    test = read_features(TEST.value, classes)[0]
+    passes: list[int] = []
     scaler = (probes.preparation() if PREPROCESS.value else Normalizer()).fit(training.features)
 
     def prepare(features: np.ndarray) -> np.ndarray:

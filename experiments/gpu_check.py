@@ -122,8 +122,8 @@ class Check:
 
     def _synthesis(self, quality: str, target_seconds: int | None = None) -> Iterator[Stage]:
         """The three stages that `vpntk_jax.synthesize` runs."""
-        run, releasing = self.folder / quality, _releasing() | {"classes": self._classes()}
-        vpntk_jax.release(self.training, out=run, quality=quality, **releasing)
+        run, classes = self.folder / quality, self._classes()
+        vpntk_jax.release(self.training, out=run, classes=classes, quality=quality, **_releasing())
         yield Stage("release")
         vpntk_jax.fit(run, out=run, weights=WEIGHTS.value, **_if_small(steps=2, images_per_step=4))
         yield Stage("fit")

@@ -20,18 +20,22 @@ def test_subtracting_the_mean_cures_an_offset(run):
     assert none > 0.5 and len(cured) == 2 and max(cured) < none
 
 
-def test_a_public_pca_helps_if_it_is_of_the_same_domain(run, features, clusters, tmp_path):
-    np.savez(other := tmp_path / "other.npz", features=clusters[0][:, ::-1], labels=clusters[1])
-    files = f"--train={features} --test={features} --other={other}"
-    rows = run(f"pca {files} --sizes=500 --components=9 --dimensions=10 --trials=1", "pca")
-    assert [row["PCA"] for row in rows] == 2 * [
+def test_a_public_pca_helps_if_it_is_of_the_same_domain(run, tmp_path):
+    """The files have the simulation's shape, so that all runs share their compiled programs."""
+    labels = np.arange(1000) % 10
+    features = np.eye(1000)[labels] + np.random.default_rng(0).normal(0, 0.1, (1000, 1000))
+    np.savez(own := tmp_path / "own.npz", features=features, labels=labels)
+    np.savez(other := tmp_path / "other.npz", features=features[:, ::-1], labels=labels)
+    options = "--sizes=500 --components=9 --dimensions=1000 --trials=1"
+    rows = run(f"pca --train={own} --test={own} --other={other} {options}", "pca")
+    assert [row["PCA"] for row in rows[4:]] == [
         "none",
         "public",
         "public, another domain",
         "private",
     ]
-    none, public, foreign, _ = column(rows[:4], "error")
-    assert public < 0.1 < min(none, foreign)
+    for none, public, foreign, _ in np.reshape(column(rows, "error"), (2, 4)):
+        assert public < 0.1 < min(none, foreign)
 
 
 def test_the_shift_of_clusters_is_their_spread(run, features):

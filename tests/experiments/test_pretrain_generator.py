@@ -21,9 +21,8 @@ def test_a_pretrained_generator_loads_from_its_folder(run, photos, tmp_path, mon
     assert [row["step"] for row in run(arguments, "pretraining")[::2]] == ["1", "2", "3", "4"]
     generator = load_generator(tmp_path)
     assert generator.size == 32
-    assert all(
-        np.any(weights) for weights in jax.tree.leaves(generator) if weights.size
-    )  # Biases began at 0.
+    # Biases began at 0.
+    assert all(np.any(weights) for weights in jax.tree.leaves(generator) if weights.size)
     with pytest.raises(vpntk_jax.InputError, match="prompts may depend on it"):
         run(arguments)
 

@@ -19,6 +19,7 @@ OTHER = flags.DEFINE_string("other", None, "Public features of another domain.",
 SIZES = flags.DEFINE_list("sizes", "500,5000", "Sizes of the real sensitive set.")
 COMPONENTS = flags.DEFINE_list("components", "4,9,16,32,64,128", "Numbers of components.")
 DIMENSIONS = flags.DEFINE_list("dimensions", "10,100,1000,10000", "Simulated values of p.")
+WIDTH = flags.DEFINE_integer("width", 1000, "The simulated p at which the components vary.")
 TRIALS = flags.DEFINE_integer("trials", 3, "Runs for each error.")
 
 _CLASSES, _PUBLIC_SIZE = 10, 2000
@@ -62,10 +63,11 @@ def main() -> None:
         "pca_dimension", by_dimension, x="p", y="error", line="PCA", panel="features"
     )
 
-    training, test, public = simulated_case(1000, random)
+    training, test, public = simulated_case(WIDTH.value, random)
     # Reversing the coordinates gives a frame in another subspace.
     publics = {"public": public, "public, another domain": public[:, ::-1]}
-    rows = list(component_rows("simulated, p = 1,000, 500 examples", training, test, publics))
+    title = f"simulated, p = {WIDTH.value:,}, 500 examples"
+    rows = list(component_rows(title, training, test, publics))
     real, classes = read_features(TRAIN.value)
     test, seed = read_features(TEST.value, classes)[0], reporting.SEED.value
     same, rest = real.shuffled_split(min(_PUBLIC_SIZE, len(real.labels) // 2), seed)

@@ -9,6 +9,14 @@ from vpntk_jax.models.generators.loading import load_generator
 from vpntk_jax.models.generators.pretraining import RECIPES
 
 
+@pytest.fixture
+def quick_compiling():
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.mark.usefixtures("quick_compiling")
 def test_a_pretrained_generator_loads_from_its_folder(run, photos, tmp_path, monkeypatch):
     """Against a linear discriminator, which compiles far sooner."""
     linear = dataclasses.replace(

@@ -85,8 +85,8 @@ def test_a_learned_mapping_starts_each_class_at_its_own_conditions():
     assert images[1].mean() > images[0].mean() + 30
 
 
-def test_high_resolution_from_images_that_are_not_square(shades, resnet, tmp_path):
-    options = {"size": 128, "steps": 2, "images_per_step": 4, "count": 2}
+def test_high_resolution_from_images_that_are_not_square(shades, resnet, generator, tmp_path):
+    options = {"generator": generator, "size": 128, "steps": 2, "images_per_step": 4, "count": 2}
     images = vpntk_jax.synthesize(shades, out=tmp_path, **SHADES, **options)
     assert [Image.open(path).size for path in images.glob("*/*.png")] == [(128, 128)] * 2
     assert load_fitted(tmp_path / "prompts.safetensors").arrays["shared/doubling.0"].any()

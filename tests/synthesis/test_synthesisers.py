@@ -20,9 +20,9 @@ KEY = jax.random.key(0)
 
 @pytest.fixture(scope="module")
 def run(scans, resnet, tmp_path_factory):
-    """With default flags, but for its length, which is the shortest that a default gives."""
+    """With default flags, but read as colour, and as short as a default can be."""
     out, classes = tmp_path_factory.mktemp("scans"), ["clear", "spot"]
-    short = {"steps": 120, "images_per_step": 8, "count": 40}
+    short = {"steps": 120, "images_per_step": 8, "count": 40, "size": 32, "channels": 3}
     vpntk_jax.synthesize(scans, epsilon=10, classes=classes, ledger="none", out=out, **short)
     return out
 

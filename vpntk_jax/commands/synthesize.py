@@ -1,6 +1,7 @@
 """All three stages in one call."""
 
 import functools
+import os
 import pathlib
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -51,7 +52,7 @@ def synthesize(
     count: int | None = None,
     proportions: str = "balanced",
     seed: int = 0,
-    backbone: str = "resnet18",
+    backbone: Any = "resnet18",
     weights: PathLike | None = None,
     ntk: str | None = None,
     title: str | None = None,
@@ -93,6 +94,8 @@ def synthesize(
         held = open_dataset(holdout, held_out_from=dataset, **persons, **held_reading)
     config = ready_for_fit(config, generator, fitting, dataset, held)
     released = release_into(out, dataset, payment, config, backbone, weights, held)
+    if not isinstance(backbone, str | os.PathLike):  # A module is not stored with its release.
+        weights = backbone
     fitted = fit(
         released,
         out=out,

@@ -29,6 +29,7 @@ OWN = "a user's own"
 
 
 def default_generator(size: int) -> str:
+    """At 32 px `instance64` scores the same, and takes twice as long to sample."""
     return "plain32" if size == 32 else "instance64"
 
 

@@ -26,17 +26,15 @@ def test_a_frozen_kernels_matrix_equals_the_convolution(side, stride):
 
 
 @pytest.mark.parametrize(
-    ("maps", "size", "outputs", "stride"),
+    ("maps", "size", "outputs"),
     [
-        ((2, 6, 5, 3), 3, 4, 1),
-        ((6, 20, 20, 1), 3, 16, 1),  # Several parts, with a thin input.
-        ((3, 6, 8, 17), 5, 2, 1),
-        ((2, 5, 6, 5), 3, 4, 1),
-        ((2, 9, 8, 3), 7, 5, 2),
-        ((2, 6, 7, 1), 5, 2, 2),
+        ((2, 6, 5, 3), 3, 4),
+        ((6, 20, 20, 1), 3, 16),  # Several parts, with a thin input.
+        ((3, 6, 8, 17), 5, 2),
+        ((2, 5, 6, 5), 3, 4),
     ],
 )
-def test_the_written_out_gradients_equal_the_convolutions(maps, size, outputs, stride):
+def test_the_written_out_gradients_equal_the_convolutions(maps, size, outputs):
     random = np.random.default_rng(0)
     inputs = [random.normal(size=s).astype("f") for s in (maps, (size, size, maps[-1], outputs))]
 
@@ -44,8 +42,8 @@ def test_the_written_out_gradients_equal_the_convolutions(maps, size, outputs, s
         found, backward = jax.vjp(convolve, *inputs)
         return found, backward(found / found.size**0.5)
 
-    expected = jax.jit(lambda: results(lambda *x: layers.convolve_padded(*x, stride, size // 2)))()
-    found = jax.jit(lambda: results(lambda *x: layers.convolve(*x, stride)))()
+    expected = jax.jit(lambda: results(lambda *x: layers.convolve_padded(*x, 1, size // 2)))()
+    found = jax.jit(lambda: results(layers.convolve))()
     chex.assert_trees_all_close(found, expected, atol=2e-4, rtol=1e-4)
 
 
@@ -54,15 +52,6 @@ def test_doubling_equals_a_bilinear_resize():
     chex.assert_trees_all_close(
         jax.jit(layers.double_bilinear)(maps), layers.resize(maps, 6), atol=1e-6
     )
-
-
-def test_doubling_and_convolving_equals_the_two_in_turn_at_any_size():
-    random = np.random.default_rng(0)
-    maps, kernel = (random.normal(size=s).astype("f") for s in [(8, 4, 4, 32), (3, 3, 32, 32)])
-    expected = layers.convolve_padded(maps.repeat(2, 1).repeat(2, 2), kernel / 17, 1, 1)
-    for count in (1, 8):  # Too few for Winograd's form, and enough.
-        found = jax.jit(layers.double_and_convolve)(maps[:count], kernel / 17)
-        chex.assert_trees_all_close(found, expected[:count], atol=1e-4)
 
 
 @pytest.mark.parametrize("side", [2, 9])

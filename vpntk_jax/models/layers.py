@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from vpntk_jax.runtime import convolutions, cpu, winograd
+from vpntk_jax.runtime import convolutions, cpu
 
 Maps = Float[Array, "batch height width channel"]
 
@@ -23,9 +23,6 @@ def convolve(maps: Maps, kernel: Array, stride: int = 1) -> Maps:
 
 def double_and_convolve(maps: Maps, kernel: Array) -> Maps:
     """Repeats each pixel four times, and convolves with a 3×3 kernel."""
-    batch, height, width, channels = maps.shape
-    if _is_tuned(maps) and winograd.pays((batch, 2 * height, 2 * width, channels), kernel.shape):
-        return winograd.convolve(maps, kernel, zoom=2)
     return convolve(maps.repeat(2, axis=1).repeat(2, axis=2), kernel)
 
 

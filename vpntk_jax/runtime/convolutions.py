@@ -8,8 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from vpntk_jax.runtime import winograd
-
 Maps = Float[Array, "batch height width channel"]
 
 _FEW_CHANNELS = 16
@@ -40,16 +38,12 @@ def fastest(maps: Maps, kernel: Array, stride: int) -> Maps:
         return _convolve_patches(maps, kernel, stride)
     if pixels <= 4:
         return _convolve_by_pixel(maps, kernel, stride)
-    if stride == 1 and winograd.pays(maps.shape, kernel.shape):
-        return winograd.convolve(maps, kernel)
     if channels >= 512 and pixels <= 64:  # The kernel has outgrown the cache.
         return _convolve_patches(maps, kernel, stride)
     if stride == 1 and (pixels > 16 or channels <= 128):
         return _convolve_same(maps, kernel)
     if pixels <= 16:
         return _convolve_patches(maps, kernel, stride)
-    if stride == 2 and channels <= 4:
-        return _convolve_halving(maps, kernel)
     return plain(maps, kernel, (stride, stride), (size // 2,) * 2)
 
 
@@ -94,6 +88,7 @@ def _convolve_same(maps: Maps, kernel: Array) -> Maps:
 
 
 def _convolve_same_backward(inputs: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
+    """With XLA's own forms, `evaluate` trains its scratch network a third more slowly."""
     maps, kernel = inputs
     by_maps = _convolve_same(gradient, _mirrored(kernel))
     if maps.shape[-1] > gradient.shape[-1]:
@@ -142,33 +137,6 @@ def _shifts(array: Array, size: int, axis: int) -> list[Array]:
     """What each of a kernel's taps along `axis` sees."""
     padded = jnp.pad(array, [(size // 2 * (each == axis),) * 2 for each in range(array.ndim)])
     return [jax.lax.slice_in_dim(padded, i, i + array.shape[axis], axis=axis) for i in range(size)]
-
-
-@jax.custom_vjp
-def _convolve_halving(images: Maps, kernel: Array) -> Maps:
-    """Its gradient makes each square of four pixels at once, where XLA's multiplies by zeros."""
-    return plain(images, kernel, (2, 2), (len(kernel) // 2,) * 2)
-
-
-def _convolve_halving_backward(inputs: tuple[Maps, Array], gradient: Maps) -> tuple[Maps, Array]:
-    images, kernel = inputs
-    (batch, height, width, channels), half = images.shape, len(kernel) // 2
-    margin = (half % 2, 1 - half % 2)  # To an even size, with the first pixel's taps first.
-    taps = jnp.pad(kernel, (margin, margin, (0, 4 - channels), (0, 0)))  # 16 outputs fill a vector.
-    taps = taps.reshape(half + 1, 2, half + 1, 2, 4, -1)[::-1, :, ::-1].transpose(0, 2, 5, 1, 3, 4)
-    squares = plain(gradient, jax.lax.collapse(taps, 3), (1, 1), (half // 2, (half + 1) // 2))
-    rows, columns = gradient.shape[1:3]
-    by_images = squares.reshape(batch, rows, columns, 2, 8).swapaxes(2, 3)
-    by_images = by_images.reshape(batch, 2 * rows, 2 * columns, 4)[:, :height, :width, :channels]
-    (by_kernel,) = jax.vjp(lambda own: plain(images, own, (2, 2), (half, half)), kernel)[1](
-        gradient
-    )
-    return by_images, by_kernel
-
-
-_convolve_halving.defvjp(
-    lambda *inputs: (_convolve_halving(*inputs), inputs), _convolve_halving_backward
-)
 
 
 def _convolve_patches(maps: Maps, kernel: Array, stride: int) -> Maps:

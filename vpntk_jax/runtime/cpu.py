@@ -53,7 +53,8 @@ def keep_freed_memory() -> None:
 
 def _trim_at_each_new_peak(libc: ctypes.CDLL) -> None:
     """glibc pads an aligned request, so a freed buffer is often too small for the next of its
-    size, and such holes add up to gigabytes. Steady work sets no new peak, and pays nothing."""
+    size, and such holes add up: a sixth of a short release's memory. Steady work sets no new
+    peak, and pays nothing."""
     peak = 0
     while True:
         time.sleep(_SECONDS_BETWEEN_LOOKS)

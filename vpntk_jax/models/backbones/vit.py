@@ -172,14 +172,21 @@ class VisionTransformer(nnx.Module):
         )
         self.norm = _LayerNorm(checkpoint, "layernorm", architecture)
 
-    @in_float32
     def stages(self, images: Maps) -> tuple[Maps, ...]:
-        grid = self.input_size // self.architecture.patch
+        return self.stages_and_features(images)[0]
+
+    @in_float32
+    def stages_and_features(
+        self, images: Maps
+    ) -> tuple[tuple[Maps, ...], Float[Array, "batch feature"]]:
+        """From one pass."""
+        grid, outputs = self.input_size // self.architecture.patch, self._block_outputs(images)
         # A few raw tokens are huge, and would be all that a view saw.
-        return tuple(
-            self.norm(tokens[:, 1:]).reshape(len(images), grid, grid, -1)
-            for tokens in quarters(self._block_outputs(images)[1:])
+        stages = tuple(
+            self.norm(tokens[:, 1:]).reshape(-1, grid, grid, self.architecture.width)
+            for tokens in quarters(outputs[1:])
         )
+        return stages, self.norm(outputs[-1][:, 0])
 
     @in_float32
     def features(self, images: Maps) -> Float[Array, "batch feature"]:

@@ -47,7 +47,7 @@ def write_samples(run, classes, images, labels, probabilities):
     """As `sample` leaves them. A label is an index, or a row of findings."""
     multi_label, rows = np.ndim(labels) == 2, []
     for number, (image, label) in enumerate(zip(images, labels, strict=True)):
-        file = f"images/{'all' if multi_label else classes[label]}/{number}.png"
+        file = f"images/{'all' if multi_label else classes[label]}/synthetic_{number}.png"
         (run / file).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(run / file)
         rows.append(sample_table.row(file, classes, label, probabilities[number]))

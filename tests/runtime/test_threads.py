@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import pytest
 
-from vpntk_jax.classifier import labeller
 from vpntk_jax.models.backbones.loading import load_backbone, write_random_weights
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.runtime.devices import overlapped
@@ -42,15 +41,19 @@ def test_an_error_in_a_thread_reaches_the_caller():
         list(overlapped(lambda number: 1 / (number - 3), range(6)))
 
 
+def _features(backbone, columns):
+    return backbone.features(columns["pixels"] / 127.5 - 1)
+
+
 @pytest.mark.sensitivity
 def test_a_row_gets_the_same_bits_whatever_runs_beside_it(tmp_path):
     write_random_weights("resnet18", tmp_path)
-    program = RowProgram(labeller.compact_features, load_backbone("resnet18", 64, tmp_path)[0])
+    program = RowProgram(_features, load_backbone("resnet18", 64, tmp_path)[0])
     pixels = np.random.default_rng(0).integers(256, size=(32, 32, 32, 3), dtype=np.uint8)
     batches = ({"pixels": np.roll(pixels, shift, axis=0)} for shift in range(8))
     first, *rest = jax.device_get(list(overlapped(program, batches)))
     for shift, found in enumerate(rest, start=1):
-        np.testing.assert_array_equal(found["unrounded"], np.roll(first["unrounded"], shift))
+        np.testing.assert_array_equal(found, np.roll(first, shift, axis=0))
 
 
 def test_reading_files_does_not_load_jax():

@@ -52,14 +52,21 @@ def test_one_picture_in_other_light_is_poor(fitted):
     assert "nearly one picture: clear." in str(found)
 
 
-def test_a_class_that_the_labeller_never_sees_is_poor_unless_its_prior_explains_that(fitted):
-    def leaning(pixels):
-        return by_brightness(pixels) / 100 + [0, 2]
+def test_classes_that_the_labeller_cannot_tell_apart_are_poor_but_its_bias_is_no_fault(fitted):
+    def blind(pixels):
+        return np.eye(2)[np.arange(len(pixels)) // 2 % 2]
 
-    assert "not recognise these classes' samples: clear." in str(
-        verdict(fitted(5000, 5000), scorer=leaning)
-    )
-    assert verdict(fitted(1000, 7400), scorer=leaning).level == "good"
+    found = verdict(fitted(5000, 5000), scorer=blind)
+    assert found.level == "poor"
+    assert "cannot tell these classes' samples from others: clear, spot." in str(found)
+    biased = verdict(fitted(5000, 5000), scorer=lambda x: by_brightness(x) / 100 + [0, 9])
+    assert biased.level == "good"
+
+
+def test_small_classes_that_are_also_much_alike_are_poor(fitted):
+    alike = NOISE[0] + 0.28 * NOISE + 100 * LABELS[:, None, None, None]
+    assert verdict(fitted(5000, 5000), alike).level == "doubtful"
+    assert verdict(fitted(290, 280), alike).level == "poor"
 
 
 def test_no_run_is_called_good_before_its_samples_are_seen(fitted):

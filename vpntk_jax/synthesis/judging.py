@@ -20,6 +20,7 @@ from vpntk_jax.privacy.budget import NEIGHBOURS, Budget, epsilon_of
 from vpntk_jax.privacy.report import PrivacyReport
 from vpntk_jax.reports import cautions
 from vpntk_jax.reports.verdict import Verdict
+from vpntk_jax.synthesis.assignment import balanced
 
 
 class Limits(NamedTuple):
@@ -34,7 +35,7 @@ SIZE = Limits(30, 200)
 # One minus the mean correlation of two thumbnails. Real chest X-rays have 0.26, and cells more.
 _VARIETY = Limits(0.05, 0.1)
 # The share of a class's samples that the labeller puts there too, where chance gives 0.
-_AGREEMENT = Limits(0.0, 0.3)
+_AGREEMENT = Limits(0.2, 0.6)
 
 _RHOS = (1e-9, 1e3)  # Outside them, no ε is worth naming.
 _THUMBNAIL = 32
@@ -74,10 +75,11 @@ def evidence_of(fitted: Fitted, scorer: Scorer | None, samples: Sequence[Sample]
     told = np.flatnonzero(np.bincount(labels) >= _A_CLASS[0])
     variety[told] = [_variety(pixels[labels == group]) for group in told]
     # The labeller alone gives samples their findings, so it cannot but agree with those.
-    if len(told) and scorer and fitted.labeller and not fitted.multi_label:
-        is_even = fitted.labeller.head.balanced or fitted.counts is None
-        prior = 0 if is_even else np.log(np.maximum(fitted.counts, 1))  # type: ignore[arg-type]
-        found = (scorer(pixels) - prior).argmax(axis=1)
+    if len(told) and scorer and not fitted.multi_label:
+        # Its bias is taken out first: blur alone makes it give all X-rays to one class.
+        found = balanced(
+            scorer(pixels), np.bincount(labels, minlength=fitted.groups) + 1e-9
+        ).argmax(axis=1)
         hits = np.array([np.mean(found[labels == group] == group) for group in told])
         agreement[told] = (hits * fitted.groups - 1) / (fitted.groups - 1)
     return Evidence(variety, agreement)
@@ -111,15 +113,16 @@ def verdict_on(fitted: Fitted, evidence: Evidence | None = None) -> Verdict | No
         _Finding(
             agreement,
             _AGREEMENT,
-            "The labeller does not recognise these classes' samples",
+            "The labeller cannot tell these classes' samples from others",
             "The labeller often takes these classes' samples for others",
             " Refitting with other --steps or another --generator is free.",
         ),
     ]
-    failed = np.any([finding.failed(classes) for finding in findings], axis=0)
+    # Small classes whose samples were also much alike taught X-rays little more than chance.
+    failed = sum(one.failed(classes) * 1 + one.doubted(classes) for one in findings) >= 2
     reasons = [reason for finding in findings if (reason := finding.reason(classes))]
     if reasons:
-        level = "poor" if failed.mean() >= 0.5 else "doubtful"
+        level = "poor" if np.mean(failed) >= 0.5 else "doubtful"
         return Verdict(level, _HEADLINES[level], reasons)  # type: ignore[arg-type]
     advice = "Only real test images can show what its samples teach: see `vpntk evaluate`."
     return evidence and Verdict("good", _HEADLINES["good"], [advice])
@@ -169,9 +172,12 @@ class _Finding(NamedTuple):
     def failed(self, classes: Sequence[str]) -> np.ndarray:
         return self.values[: len(classes)] < self.limits.failed
 
+    def doubted(self, classes: Sequence[str]) -> np.ndarray:
+        return self.values[: len(classes)] < self.limits.doubted
+
     def reason(self, classes: Sequence[str]) -> str | None:
         failed, names = self.failed(classes), np.array(classes, object)
-        doubted = (self.values[: len(classes)] < self.limits.doubted) & ~failed
+        doubted = self.doubted(classes) & ~failed
         parts = [
             f"{text}: {listed(list(names[rows]), 30)}."
             for text, rows in ((self.if_failed, failed), (self.if_doubted, doubted))

@@ -16,7 +16,8 @@ LOSSES = {"mmd": (1, 0), "cosine": (0, 1), "mixed": (1, 1)}
 
 # Mean embeddings have an energy of at most 1; below this the estimate is not believed.
 _SMALLEST_ENERGY = 1e-3
-_RARE_FINDING = 8  # Times the smallest useful class.
+# Times the smallest useful class. Without this top-up, many samples are one picture of noise.
+_RARE_FINDING = 8
 
 
 class Target(NamedTuple):

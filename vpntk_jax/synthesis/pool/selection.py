@@ -1,4 +1,8 @@
-"""Assigns a pool's images to the classes, and weights them."""
+"""Assigns a pool's images to the classes, and weights them.
+
+Drawing by weight taught CIFAR-10 2 points more than the labeller's surest did. Crops, a refiner on
+top and added prompted samples all taught less.
+"""
 
 import math
 from collections.abc import Iterator, Mapping

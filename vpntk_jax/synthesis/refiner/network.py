@@ -1,7 +1,8 @@
 """The refiner: a U-Net from a blurred layout to an image. Stored refiners assume all of this.
 
 It starts as the identity. It narrows to 8 px and widens again to the images' size, so past the
-layout's own side, all that it draws was learned from the release.
+layout's own side, all that it draws was learned from the release. A pretrained one was no
+better on faces, and would need weights for each size.
 """
 
 import itertools

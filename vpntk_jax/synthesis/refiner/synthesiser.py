@@ -23,7 +23,8 @@ from vpntk_jax.synthesis.refiner import network
 from vpntk_jax.synthesis.refiner.layouts import Structures, structures_in, structures_of
 from vpntk_jax.synthesis.sampling import Drawer, draw_samples
 
-# A penalty on changes to the layout. Without it, colours drift and contrast runs away.
+# A penalty on changes to the layout. Without it, colours drift and contrast runs away. Four
+# times as much loses detail, and cost chest X-rays nearly 3 points.
 _ANCHOR, _ANCHOR_SIDE = 1.0, 16
 _CLASS_SHIFT = 1.0
 

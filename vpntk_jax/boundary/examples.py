@@ -18,6 +18,7 @@ from vpntk_jax.data.labels.classes import Classes, typed_classes
 from vpntk_jax.data.labels.persons import persons_of
 from vpntk_jax.data.sources.features import FeatureTable
 from vpntk_jax.embedding.passes import Pass, by_class
+from vpntk_jax.errors import InputError
 from vpntk_jax.privacy.rows import Rows, rows_of
 from vpntk_jax.runtime import devices
 from vpntk_jax.runtime.progress import progress

@@ -118,6 +118,6 @@ class PublicData:
         source.keep((size, channels))
         source.check()
         if len(lost := np.flatnonzero(~source.decoder.looks(source.rows)["readable"])):
-            names = listed([source.names[row] for row in lost])
+            names = listed([source.names[row] for row in lost.tolist()])
             raise InputError(f"unreadable images: {names}; mend them or pass --skip_unreadable")
         return source

@@ -71,7 +71,8 @@ def _start(backbone: Backbone, features: Array, classes: int) -> tuple[tuple, _C
     """The head starts at zero, so that a random one does not wear down the pretrained weights."""
     width, centre = features.shape[1], features.mean(axis=0)
     network = _Network(backbone, jnp.zeros((width, classes)), jnp.zeros(classes))
-    sizes = _Network(jax.tree.map(_step_size, backbone), _HEAD_STEP / width, 0.02)
+    head_sizes = jnp.float32(_HEAD_STEP / width), jnp.float32(0.02)
+    sizes = _Network(jax.tree.map(_step_size, backbone), *head_sizes)
     spread = jnp.maximum((features - centre).std(), 1e-6)
     return (network, _ADAM.init(network)), _Constants(sizes, centre, spread)
 

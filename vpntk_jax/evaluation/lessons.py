@@ -50,7 +50,9 @@ class Lessons(NamedTuple):
 
 def lessons_of(source: ImageSource, classes: Classes, size: int) -> Lessons:
     pixels, labels = all_pixels(source, classes.indices(source.labels), size=size, channels=3)
-    return Lessons(*jax.device_put((pixels, labels)), np.flatnonzero(present(labels)), classes)
+    return Lessons(
+        jnp.asarray(pixels), jnp.asarray(labels), np.flatnonzero(present(labels)), classes
+    )
 
 
 def cross_entropy(logits: Float[Array, "batch class"], targets: Array, multi_label: bool) -> Array:

@@ -109,8 +109,8 @@ def square_pixels(
     return np.asarray(square).reshape(size, size, channels)
 
 
-def to_signed(pixels: UInt8[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    """From 0..255 to the models' range, [−1, 1]."""
+def to_signed(pixels: Any) -> Any:
+    """From 0..255 to the models' range, [−1, 1], in NumPy or in JAX."""
     return pixels.astype(np.float32) / 127.5 - 1
 
 

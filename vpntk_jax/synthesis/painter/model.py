@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from vpntk_jax.classifier.descriptors import descriptor
+from vpntk_jax.classifier.descriptors import descriptor_of, stages_of
 from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.embedding.statistics import Statistics, spreads_of
 from vpntk_jax.embedding.views import Views, is_pixels, shifted
@@ -86,7 +86,9 @@ class Lessons:
         images, wanted, chosen = self.painter.paint(trained.shared, key, labels)
         images = devices.split_everywhere(images)
         # So that the painter cannot play to the backbone's grid of patches.
-        found = descriptor(self.backbone, shifted(images, shift_key))
+        *stages, last = stages_of(self.backbone, shifted(images, shift_key))
+        # The last stage's gradient is several times the others', and mostly noise.
+        found = descriptor_of((*stages, jax.lax.stop_gradient(last) if stages else last))
         views, strayed = look(images), jnp.zeros(())
         for number, (codes, prepare) in enumerate(
             zip(self.painter.codes, self.preprocessing, strict=True)

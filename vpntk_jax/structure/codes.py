@@ -27,7 +27,7 @@ SUMS = "codes/descriptors/sums"  # The mechanism of `Coding.sums`.
 CLIP = 2.0  # Of `values_of`.
 PROBES = 32
 _DIRECTIONS = 23
-_MOST_TELLING = 9  # From the labeller, and as many from the classes' means.
+_MOST_TELLING = 9
 _SMALLEST_VARIANCE = 0.03  # Of a value's variance over all classes.
 
 
@@ -99,6 +99,11 @@ def draw_codes(codes: Codes, key: Array, labels: Int[Array, "batch"]) -> Array:
     return codes.centres[labels, clusters] + within
 
 
+def telling_count(groups: int) -> int:
+    """This many directions come first from the labeller, and as many from the groups' means."""
+    return min(groups - 1, _MOST_TELLING)
+
+
 def telling_directions(
     weights: Float[np.ndarray, "class feature"], sums: np.ndarray, counts: np.ndarray
 ) -> Float[np.ndarray, "feature direction"]:
@@ -106,7 +111,7 @@ def telling_directions(
     if len(weights) > 1:  # A softmax ignores what all of its classes share.
         weights = weights - weights.mean(axis=0)
     gaps = sums - np.outer(counts, sums.sum(axis=0)) / counts.sum()
-    most = min(len(counts) - 1, _MOST_TELLING)
+    most = telling_count(len(counts))
     return np.linalg.qr(np.hstack([_leading(rows.T, most) for rows in (weights, gaps)]))[0]
 
 

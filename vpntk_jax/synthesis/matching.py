@@ -56,6 +56,7 @@ class Matching:
     targets: dict[str, Target]
     settings: FitSettings = flax.struct.field(pytree_node=False)
     optimiser: optax.GradientTransformation | None = flax.struct.field(pytree_node=False)
+    ramp: int = flax.struct.field(pytree_node=False, default=_REPULSION_RAMP)
 
     def init(self, key: Array) -> FitState:
         start = self.model.start(key)
@@ -68,7 +69,7 @@ class Matching:
 
     def step(self, key: Array, state: FitState) -> tuple[FitState, FitInfo]:
         # Far from the data its pull is weak, and images that repel each other at once never arrive.
-        repulsion = jnp.minimum(state.step / min(_REPULSION_RAMP, self.settings.steps / 3), 1) ** 2
+        repulsion = jnp.minimum(state.step / min(self.ramp, self.settings.steps / 3), 1) ** 2
         (value, memory), gradients = jax.value_and_grad(self.loss, has_aux=True)(
             state.parameters, state.memory, key, repulsion
         )

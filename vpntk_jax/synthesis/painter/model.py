@@ -12,12 +12,19 @@ from jaxtyping import Array, Float, Int
 from vpntk_jax.classifier.descriptors import descriptor_of, stages_of
 from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.embedding.statistics import Statistics, spreads_of
-from vpntk_jax.embedding.views import Views, is_pixels, shifted
+from vpntk_jax.embedding.views import Views, is_pixels, is_texture, shifted
 from vpntk_jax.models.backbones.base import Backbone
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.runtime import devices
-from vpntk_jax.structure.codes import Codes, code_of, draw_codes, standardised, too_far
+from vpntk_jax.structure.codes import (
+    Codes,
+    code_of,
+    draw_codes,
+    standardised,
+    telling_count,
+    too_far,
+)
 from vpntk_jax.structure.turns import turned
 from vpntk_jax.synthesis.embedders import Embedders, tagged
 from vpntk_jax.synthesis.loss import Target
@@ -26,11 +33,12 @@ from vpntk_jax.synthesis.painter import network
 from vpntk_jax.synthesis.parameters import Parameters
 
 _VIEW = "descriptor"
-_CODE_WEIGHT = 0.3
-_PALETTE_WEIGHT = 10.0  # Its gradient is sure, and would be drowned in the backbone's.
+_CODE_WEIGHT = 0.8
+_TELLING_WEIGHT = 3.0  # Of the labeller's directions, which are weak beside the background's.
+_PALETTE_WEIGHT = 4.0  # Its gradient is sure, and would be drowned in the backbone's.
 # A kernel's pull fades far from the data, where a painter starts. That of these two does not.
-_FAR_WEIGHT, _MOMENTS_WEIGHT = 1.0, 2.0
-_DESCRIPTOR_WEIGHT = 5.0  # In views of the NTK.
+_FAR_WEIGHT, _MOMENTS_WEIGHT = 0.7, 1.3
+_DESCRIPTOR_WEIGHT, _TEXTURE_WEIGHT = 15.0, 3.0  # Against a view of the whole image.
 # Centred descriptors may have a mean of 0, and a view's loss is relative to its mean. So each gets
 # a constant coordinate.
 _CONSTANT = 0.3
@@ -131,6 +139,14 @@ def descriptor_target(
     return {_VIEW: Target(*(jnp.asarray(part, jnp.float32) for part in parts))}
 
 
+def by_texture(targets: dict[str, Target]) -> dict[str, Target]:
+    """Images with no layout say more in their texture than in what lies where."""
+    return {
+        view: target._replace(shares=target.shares * (_TEXTURE_WEIGHT if is_texture(view) else 1))
+        for view, target in targets.items()
+    }
+
+
 def _with_constant(rows: Array | np.ndarray) -> Array:
     return jnp.pad(rows, [(0, 0), (0, 1)], constant_values=_CONSTANT)
 
@@ -139,7 +155,8 @@ def _importance(codes: Codes) -> Float[Array, "value"]:
     """Weak directions are more noise, and count for less."""
     roots = jnp.sqrt(codes.scale[: codes.directions.shape[1]])
     colours = jnp.full(len(codes.scale) - len(roots) - 1, _PALETTE_WEIGHT)
-    weights = jnp.hstack([roots / roots.mean(), 1, colours])
+    telling = np.where(np.arange(len(roots)) < telling_count(len(codes.shares)), _TELLING_WEIGHT, 1)
+    weights = jnp.hstack([telling * roots / roots.mean(), 1, colours])
     return weights / len(weights)
 
 

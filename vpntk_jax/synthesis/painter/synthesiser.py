@@ -20,11 +20,19 @@ from vpntk_jax.structure.codes import SUMS, Codes
 from vpntk_jax.synthesis.embedders import tagged
 from vpntk_jax.synthesis.matching import Matching
 from vpntk_jax.synthesis.painter import network
-from vpntk_jax.synthesis.painter.model import Lessons, Painter, WithDescriptors, descriptor_target
+from vpntk_jax.synthesis.painter.model import (
+    Lessons,
+    Painter,
+    WithDescriptors,
+    by_texture,
+    descriptor_target,
+)
 from vpntk_jax.synthesis.painter.optimiser import muon
 from vpntk_jax.synthesis.protocol import FitState, Gives, Order, Task
 from vpntk_jax.synthesis.releases import Releases
 from vpntk_jax.synthesis.sampling import Drawer, draw_samples
+
+_REPULSION_RAMP = 150  # Steps. A painter starts further from the data than a generator does.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,9 +83,10 @@ class Painted:
         return Matching(
             jax.device_put(lessons),
             WithDescriptors(releases.embedders),  # type: ignore[arg-type]
-            releases.targets | targets,
+            by_texture(releases.targets) | targets,
             task.settings,
             task.optimiser or muon(task.settings.steps, task.settings.shared_learning_rate),
+            _REPULSION_RAMP,
         )
 
     @classmethod

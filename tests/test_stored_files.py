@@ -1,7 +1,8 @@
 """Files that earlier releases wrote must keep their meaning. Never regenerate the archives.
 
-Each was made from the fixtures `clusters` and `stripes` (`scans` for version 3), with tiny networks
-and coarsely rounded weights to keep it small. expected.npz holds what its version computed.
+Each was made from the fixtures `clusters` and `stripes` (`scans` for version 3, and the stains of
+test_painter.py for version 4), with tiny networks and coarse weights to keep it small. expected.npz
+holds what its version computed.
 """
 
 import pathlib
@@ -13,15 +14,20 @@ import numpy as np
 import pytest
 
 import vpntk_jax
+from tests.synthesis.test_painter import Backbone
+from vpntk_jax.classifier.descriptors import descriptor
 from vpntk_jax.classifier.labeller import scorer_of
 from vpntk_jax.data.formats.pictures import to_pixels
 from vpntk_jax.disk import storage
 from vpntk_jax.embedding.embedder import Embedder, embed
 from vpntk_jax.files.prompts import load_fitted
-from vpntk_jax.files.release import read_release
+from vpntk_jax.files.release import Release, read_release
 from vpntk_jax.models.backbones.loading import reload_backbone
 from vpntk_jax.models.generators.loading import load_generator
 from vpntk_jax.privacy.clipping import bounded, total
+from vpntk_jax.structure.codes import palette, values_of
+from vpntk_jax.synthesis.painter.model import Painter
+from vpntk_jax.synthesis.painter.synthesiser import Painted
 from vpntk_jax.synthesis.parameters import parameters_in
 from vpntk_jax.synthesis.prompts.model import render
 from vpntk_jax.synthesis.refiner.synthesiser import Refined, Refiner
@@ -119,3 +125,28 @@ def test_a_classifier_predicts_the_same(stored):
     _, labels, probabilities = zip(*vpntk_jax.predict(folder, (np.eye(24), None)), strict=True)
     assert list(labels) == expected["labels"].tolist()
     chex.assert_trees_all_close(np.array(probabilities), expected["probabilities"], atol=1e-5)
+
+
+def painted_and_coded(folder):
+    """Images from the painter, and what the release makes of them."""
+    release = Release.load(folder, backbone=Backbone())
+    fitted, coding = load_fitted(folder / "prompts.safetensors"), release.coding
+    own = Painted.load(fitted.arrays)
+    painter = Painter(own.codes, own.rows, own.shares, fitted.size, fitted.channels, own.turnable)
+    paint = jax.jit(Painter.paint)
+    images, (drawn,), _ = paint(painter, own.weights, jax.random.key(0), np.arange(2))
+    described = jax.jit(descriptor)(reload_backbone(coding.backbone, Backbone()), images)
+    return {
+        "images": images,
+        "drawn": drawn,
+        "values": jax.jit(values_of)(
+            coding.preprocessing, coding.codes.directions, described, jax.jit(palette)(images)
+        ),
+        "scores": scorer_of(fitted.labeller, Backbone())(to_pixels(np.asarray(images))),
+    }
+
+
+@pytest.mark.parametrize("stored", ["version4.zip"], indirect=True)
+def test_codes_and_their_painter_mean_the_same(stored):
+    folder, expected = stored
+    chex.assert_trees_all_close(painted_and_coded(folder), expected, atol=1e-2)

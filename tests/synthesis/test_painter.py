@@ -29,7 +29,8 @@ def released(classes, seed):
     grain = np.random.default_rng(seed).normal(0, 15, (300, 16, 16, 1))
     images = (grain + np.array([STAINS[name] for name in labels])[:, None, None]).clip(0, 255)
     data = vpntk_jax.Dataset(images.astype(np.uint8), labels, classes=classes)
-    return vpntk_jax.make_release(data, vpntk_jax.Accountant(epsilon=50), backbone=Backbone())
+    budget, config = vpntk_jax.Accountant(epsilon=50), vpntk_jax.ReleaseConfig(codes=True)
+    return vpntk_jax.make_release(data, budget, config, backbone=Backbone())
 
 
 def test_two_sites_codes_are_stored_and_painted_in_their_stains(tmp_path):

@@ -59,8 +59,8 @@ class Quality:
         return Effort(
             steps=steps,
             images_per_step=images,
-            latent_learning_rate=0.015,
-            shared_learning_rate=0.015,
+            latent_learning_rate=0.02,
+            shared_learning_rate=0.02,
             tuned_steps=0,
             samples=samples,
             least_steps=steps // 2,  # It starts from nothing.

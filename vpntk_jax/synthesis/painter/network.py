@@ -31,8 +31,8 @@ _STYLE, _NOISE_MAPS = 128, 6
 _FIRST_NOISE = (1.0, 0.7, 0.3, 0.1, 0.1, 0.1)
 _RINGS = (8.0, 2.0)
 _CLASS_GAIN = 3.0
-# Outside the weights, or each of Adam's steps would shake the whole image's colour.
-_COLOUR_GAIN, _DETAIL_GAIN = 0.15, 0.04
+# Outside the weights, or each of Adam's steps would shake the whole image.
+_DETAIL_GAIN = 0.25
 _OVERSHOOT = 1.05  # So that black and white are within the reach of tanh.
 
 
@@ -53,9 +53,9 @@ def first_weights(size: int, channels: int, values: int, groups: int, key: Array
             drawn[f"{name}.style"] = (0.6, _STYLE, 2 * width)
             weights[f"{name}.bias"], inputs = jnp.zeros(2 * width), width
         if side > max(widths) >> _COLOUR_LEVELS:
-            drawn[f"colour{side}"] = (1.0, width, channels)
+            drawn[f"colour{side}"] = (0.12, width, channels)
     if size not in widths:
-        drawn["detail"] = (1.0, 9 * inputs, 4 * channels)
+        drawn["detail"] = (0.1, 9 * inputs, 4 * channels)
     matrices = _normals(key, [shape for _, *shape in drawn.values()])
     for (name, (gain, rows, _)), matrix in zip(drawn.items(), matrices, strict=True):
         weights[name] = gain / rows**0.5 * matrix
@@ -86,7 +86,7 @@ def paint(
             found = leaky(layer(found, weights[f"{name}.kernel"]) * (1 + gain) + shift)
         maps = [found]
         if side > sides[-1] >> _COLOUR_LEVELS:
-            own = _COLOUR_GAIN * dense(found, weights[f"colour{side}"])
+            own = dense(found, weights[f"colour{side}"])
             images = own if images is None else own + double_bilinear(images)
     if size not in sides:
         squares = _convolve(found, weights["detail"]).reshape(*found.shape[:3], 2, -1)

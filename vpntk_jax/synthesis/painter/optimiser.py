@@ -10,13 +10,13 @@ from vpntk_jax.synthesis.parameters import Parameters
 _WARM_UP_STEPS, _LAST_RATE = 20, 0.02
 _MOMENTUM = 0.5  # Low, since the loss remembers recent images, and two long lags would oscillate.
 _SQUARES_DECAY = 0.95
-_ADAM_RATE = 0.2  # Of Muon's.
+_ADAM_RATE = 0.15  # Of Muon's.
 _NEWTON_STEPS = 4
 
 
 @functools.cache  # Equal optimisers share one compiled step.
 def muon(steps: int, rate: float) -> optax.GradientTransformation:
-    held = steps // 4  # Detail forms only as the rate falls.
+    held = steps // 8  # Detail forms only as the rate falls.
     rise = optax.linear_schedule(1 / _WARM_UP_STEPS, 1, _WARM_UP_STEPS - 1)
     fall = optax.linear_schedule(rate, rate * _LAST_RATE, steps - held, transition_begin=held)
     parts = {

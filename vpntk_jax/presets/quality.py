@@ -8,6 +8,7 @@ from vpntk_jax.errors import require_choice
 
 SIZES = (32, 64, 128, 256)
 
+# From 200 images a class, EuroSAT peaks near 400 steps, and by 3,000 has lost 20 points.
 _STEPS_FOR_THE_SMALLEST_CLASS = 120
 _FAR_FROM_NOISE = 3
 
@@ -75,7 +76,7 @@ class Quality:
             shared_learning_rate=0.014,
             tuned_steps=800,
             samples=samples,
-            ample_steps=5 * steps // 2,
+            ample_steps=5 * steps // 2,  # Faces gain 1.7 points from 1,200 to 3,000 steps.
         )
 
 
@@ -93,7 +94,7 @@ _PAINTING = {
     256: (1500, 8, 2000),
 }
 _PROMPTING = Effort(
-    steps=3000,
+    steps=3000,  # Half as many, with a higher learning rate, cost EuroSAT 1.4 points.
     images_per_step=40,
     latent_learning_rate=0.02,
     shared_learning_rate=0.005,

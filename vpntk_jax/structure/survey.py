@@ -9,7 +9,8 @@ from jaxtyping import Array, Float
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.structure import cosines
 
-# On faces, where the classes' means explain 19 %, the refiner only draws level with prompts.
+# The classes' means explain 49 % on chest X-rays, 41 % on Fashion-MNIST, 2 % on CIFAR-10 and 0 on
+# EuroSAT. On faces, with 19 %, the refiner only draws level with prompts.
 STRONG_LAYOUT = 0.14
 
 # Coarser coefficients hold the sky above the ground, which unrelated photographs share too.

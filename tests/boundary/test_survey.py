@@ -8,7 +8,7 @@ from vpntk_jax.boundary.release import Wishes, first_looks
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 
-OPEN = Wishes(None, None, None, None)
+OPEN = Wishes(None, None, None, False)
 
 
 def cells(side, colour=True, count=200):
@@ -29,8 +29,9 @@ def looked_at(images, wishes=OPEN, epsilon=30):
     ("side", "colour", "shape"),
     [(28, False, (32, 1)), (60, True, (64, 3)), (96, True, (128, 3)), (260, False, (128, 1))],
 )
-def test_size_and_channels_follow_the_images(side, colour, shape):
-    found, _ = looked_at(cells(side, colour))
+def test_size_and_channels_follow_the_images(side, colour, shape, monkeypatch):
+    monkeypatch.setattr("vpntk_jax.boundary.release.release_layout", lambda *_: None)
+    found, _ = looked_at(cells(side, colour), Wishes(None, None, True, False))
     assert (found.size, found.channels) == shape
 
 
@@ -40,7 +41,7 @@ def test_a_minority_in_colour_keeps_it():
 
 def test_a_shared_outline_is_no_layout():
     found, names = looked_at(cells(32))
-    assert (found.painted, found.turnable, found.layout) == (True, True, None)
+    assert (found.turnable, found.layout) == (True, None)
     assert names == ["counts", "survey/side", "survey/colour", "survey/turns"]
 
 
@@ -50,8 +51,8 @@ def test_upright_images_are_never_turned(scans):
 
 
 def test_under_heavy_noise_nothing_is_turned_or_made_grey():
-    found, _ = looked_at(cells(32, colour=False), Wishes(None, None, False, None), epsilon=0.05)
-    assert (found.painted, found.channels) == (False, 3)
+    found, _ = looked_at(cells(32, colour=False), Wishes(None, None, False, True), epsilon=0.05)
+    assert (found.turnable, found.channels) == (False, 3)
 
 
 def test_small_classes_are_counted_again():

@@ -60,7 +60,7 @@ class Wishes(NamedTuple):
     size: int | None
     channels: int | None
     structure: bool | None
-    codes: bool | None
+    codes: bool
 
 
 class Surveyed(NamedTuple):
@@ -96,16 +96,15 @@ def single_look(
 
 
 def first_looks(data: PrivateData[ImageSource], account: Account, wishes: Wishes) -> Surveyed:
-    """Images with no up and down are painted from codes. Round cells do share an outline, but as
+    """Images with no up and down get no structure unasked. Round cells do share an outline, but as
     a layout it would become each class's mark."""
     counts = survey.noised_counts(account, data, again=True)
     size = wishes.size or survey.noised_side(account, data, counts)
     channels = wishes.channels or survey.noised_channels(account, data, counts)
-    may_paint = wishes.codes or (wishes.codes is None and not wishes.structure)
-    turnable = may_paint and survey.is_turnable(account, data, counts)
-    painted, layout = bool(wishes.codes or turnable), None
+    matters = wishes.codes or wishes.structure is None
+    turnable, layout = matters and survey.is_turnable(account, data, counts), None
     keep_pixels(data, size, channels)
-    if wishes.structure or (wishes.structure is None and not painted):
+    if wishes.structure or (wishes.structure is None and not (turnable or wishes.codes)):
         side = min(size, LARGEST_SIDE)
         keep_pixels(data, side, channels)
         pixels, sizes = pixel_passes(data, side, channels, batch_size_for(side)), counts.groups
@@ -113,9 +112,9 @@ def first_looks(data: PrivateData[ImageSource], account: Account, wishes: Wishes
             pixels, sizes = _as_one_class(pixels), np.array([counts.size])
         layout = release_layout(account, pixels, sizes, side, channels, bool(wishes.structure))
     refined = wishes.structure or (layout is not None and layout.explained >= STRONG_LAYOUT)
-    if wishes.size is None and not painted and not refined:
-        size = min(size, shapes.LARGEST_PROMPTED)
-    return Surveyed(counts, size, channels, layout, painted, turnable)
+    if wishes.size is None and not refined:
+        size = min(size, shapes.LARGEST_WITHOUT_LAYOUT)
+    return Surveyed(counts, size, channels, layout, wishes.codes, turnable)
 
 
 def noised_release(

@@ -39,8 +39,9 @@ def noised_counts(account: Account, data: PrivateData[ImageSource], again: bool)
     counts = _counted(account, data, first, "")
     if not (again and are_small(counts.groups, account.noise_multiplier(1))):
         return counts
-    pairs = zip(counts, _counted(account, data, second, "survey/"), strict=True)
-    return Counts(*((first * one + second * other) / (first + second) for one, other in pairs))
+    more, part = _counted(account, data, second, "survey/"), second / (first + second)
+    groups = counts.groups + part * (more.groups - counts.groups)
+    return Counts(groups, counts.size + part * (more.size - counts.size))
 
 
 def _counted(account: Account, data: PrivateData[ImageSource], share: float, prefix: str) -> Counts:

@@ -60,8 +60,8 @@ def plan(
       own direction; `smallest_useful_class`, in the guarantee's `unit`; `release_megabytes`; the
       fit's `steps`; rough `cpu_minutes` on this machine, by stage; the `verdict` that these
       sizes would get, with `advice`; and what would do for a good one: `enough_per_class` at this
-      epsilon, or `enough_epsilon` at this size. These are for photographs. `with_structure` has the
-      same keys for images that share a layout, and `with_codes` for those with no up and down.
+      epsilon, or `enough_epsilon` at this size. These are for prompts. `with_structure` has the
+      same keys for images that share a layout, and `with_codes` for a painter.
     """
     require_integer("classes", classes, 1, MAX_CLASSES)
     require_integer("per_class", per_class, 1, 10**9)

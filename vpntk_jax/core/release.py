@@ -33,15 +33,15 @@ class ReleaseConfig:
 
     Attributes:
       size: the side of the synthetic images: 32, 64, 128 or 256. By default a noised look at the
-        images' own sizes decides, up to 128; the paper's method and the baselines take 32.
+        images' own sizes decides, up to 128 with a layout and else 64;
+        the paper's method and the baselines take 32.
       channels: 3 for colour, 1 for grey. By default a noised look decides; those methods take 3.
       quality: "fast", "standard" or "best".
       method: "default"; "paper" for VP-NTK as published; or the baselines "dp_ntk" and "dp_merf".
       seed: draws the random network. It never reaches the privacy noise.
       ntk: "fast", or "autodiff" for `vmap(grad)`; both give the same sums.
       structure: whether to release the images' shared layout; by default a noised survey decides.
-      codes: whether to release codes for a painter; by default, where the survey finds that the
-        images have no up and down.
+      codes: whether to release codes for a painter, which suits cells and tissue.
     """
 
     size: int | None = None
@@ -51,7 +51,7 @@ class ReleaseConfig:
     seed: int = 0
     ntk: str | None = None
     structure: bool | None = None
-    codes: bool | None = None
+    codes: bool = False
 
     def __post_init__(self) -> None:
         if METHODS[self.embedding.method].single_query and (self.structure or self.codes):
@@ -104,9 +104,7 @@ def make_release(
         if method.single_query:
             surveyed = boundary.single_look(data.examples, own, account, usual.size, usual.channels)
         else:
-            wishes = boundary.Wishes(
-                config.size, config.channels, config.structure, bool(config.codes)
-            )
+            wishes = boundary.Wishes(config.size, config.channels, config.structure, config.codes)
             surveyed = boundary.first_looks(own, account, wishes)
         config = config.settled(surveyed.size, surveyed.channels)
         release = boundary.noised_release(

@@ -88,6 +88,7 @@ def paint(
         if side > sides[-1] >> _COLOUR_LEVELS:
             own = dense(found, weights[f"colour{side}"])
             images = own if images is None else own + double_bilinear(images)
+    assert images is not None
     if size not in sides:
         squares = _convolve(found, weights["detail"]).reshape(*found.shape[:3], 2, -1)
         detail = _DETAIL_GAIN * squares.swapaxes(2, 3).reshape(batch, size, size, -1)
@@ -103,7 +104,7 @@ def _layers(level: int, side: int) -> Iterator[str]:
 
 def _rings(side: int) -> Float[np.ndarray, "side side ring"]:
     squares = np.linspace(-1, 1, side, dtype=np.float32) ** 2
-    return 2 * np.exp(-(squares[:, None] + squares)[..., None] * np.float32(_RINGS))
+    return 2 * np.exp(-(squares[:, None] + squares)[..., None] * np.array(_RINGS, np.float32))
 
 
 def _normals(key: Array, shapes: Sequence[Sequence[int]]) -> list[Array]:

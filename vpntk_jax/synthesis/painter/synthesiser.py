@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -61,8 +62,8 @@ class Painted:
         rows = releases.rows.clip(min=0)
         painter = Painter(
             tuple(coding.codes for coding in codings),
-            rows[list(numbers)],
-            shares[list(numbers)].astype(np.float32),
+            jnp.asarray(rows[list(numbers)]),
+            jnp.asarray(shares[list(numbers)], jnp.float32),
             releases.settings.size,
             releases.settings.channels,
             all(coding.turnable for coding in codings),

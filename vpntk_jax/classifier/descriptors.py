@@ -42,11 +42,10 @@ def descriptor(backbone: Backbone, images: Maps) -> Float[Array, "batch feature"
 
 def stages_of(backbone: Backbone, images: Maps) -> tuple[Maps, ...]:
     """Each once, and then a transformer's class token, as a map of one position."""
-    stages = backbone.stages(images)
-    distinct = tuple({id(maps): maps for maps in stages}.values())
     if isinstance(backbone, VisionTransformer):
-        return *distinct, backbone.features(images)[:, None, None]
-    return distinct
+        stages, token = backbone.stages_and_features(images)
+        return *stages, token[:, None, None]
+    return tuple({id(maps): maps for maps in backbone.stages(images)}.values())
 
 
 def descriptor_of(stages: tuple[Maps, ...]) -> Float[Array, "batch feature"]:

@@ -38,8 +38,8 @@ class Preset(NamedTuple):
     input_size: int
 
 
-# At 96 px ConvNeXt loses three more points on photos; past 128 px it is too slow for a default.
-QUALITIES = {"fast": Preset("convnext_tiny", 128), "best": Preset("dinov2_small", 224)}
+# At 128 px ConvNeXt gains about three points on small photos, and takes over half as long again.
+QUALITIES = {"fast": Preset("convnext_tiny", 96), "best": Preset("dinov2_small", 224)}
 
 
 @dataclasses.dataclass(frozen=True)

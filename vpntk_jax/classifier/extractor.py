@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from vpntk_jax.classifier import prior
@@ -125,7 +126,7 @@ class Extractor:
             return prior.from_json((source.origin or {})["prior"])
         size, program = self.known.input_size, program or self._plain_pass
         features = in_batches(program, prior.made_up_images(size), batch_size_for(size))
-        return prior.prior_of(self.backbone, features)
+        return prior.prior_of(self.backbone, np.asarray(features))
 
     def _plain_pass(self, pixels: np.ndarray) -> jax.Array:
         return _features(self.backbone, devices.split_locally(pixels), self.descriptor)
@@ -193,5 +194,5 @@ def _with_module(weights: Weights, backbone: Choice | None) -> Weights:
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _features(backbone: Backbone, pixels: jax.Array, descriptor: str) -> jax.Array:
-    return describe(descriptor, backbone, to_signed(pixels))
+def _features(backbone: Backbone, pixels: np.ndarray, descriptor: str) -> jax.Array:
+    return describe(descriptor, backbone, jnp.asarray(to_signed(pixels)))

@@ -34,7 +34,8 @@ class Answers(NamedTuple):
 
 def opened_for(model: Classifier, data: Data, backbone: str | None, **reading: Any) -> Source:
     """Prepared as the model's own images were. If a `backbone` is named, it must be the model's."""
-    source = open_source(data, usual_split="test", **reading | {"preparation": model.preparation})
+    reading["preparation"] = model.preparation
+    source = open_source(data, usual_split="test", **reading)
     model.extractor_for(source, backbone)
     return source
 

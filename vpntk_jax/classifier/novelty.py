@@ -27,12 +27,12 @@ def novelty(prepare: Preprocessing | Joined, features: Features) -> np.ndarray |
     """
     if not has_limit(prepare):
         return None
-    each = ([(part.rows(x), part.limit) for part in prepare.parts] for x in chunks(features))
+    each = ([(part, part.rows(x)) for part in prepare.parts] for x in chunks(features))
     return np.concatenate([_nearest(np, sites) for sites in each])
 
 
 def compiled_novelty(prepare: Preprocessing | Joined, features: Array) -> Float[Array, "example"]:
-    return _nearest(jnp, [(part.compiled_rows(features), part.limit) for part in prepare.parts])
+    return _nearest(jnp, [(part, part.compiled_rows(features)) for part in prepare.parts])
 
 
 def has_limit(prepare: Preprocessing | Joined) -> bool:
@@ -51,8 +51,8 @@ def limit_from(usual: float, sums: Noised, size: float) -> float:
     # For a normal, E|x|² is near mean² + 2/π × variance.
     stddev = max(np.pi / 2 * (absolute**2 - mean**2), _NARROWEST**2) ** 0.5
     doubt = min(sums.noise_stddev / size, REACH) * np.hypot(1, _STDDEVS * (np.pi / 2) ** 0.5)
-    return float(usual * np.exp(mean + np.hypot(_STDDEVS * stddev, 2 * doubt)))
+    return float(usual * np.exp(mean + _STDDEVS * stddev + 1.5 * doubt))
 
 
 def _nearest(xp: Any, sites: list[tuple[Any, Any]]) -> Any:
-    return xp.stack([xp.sqrt((rows**2).sum(axis=1)) / limit for rows, limit in sites]).min(axis=0)
+    return xp.stack([part.distances(rows, xp) / part.limit for part, rows in sites]).min(axis=0)

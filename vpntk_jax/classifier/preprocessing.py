@@ -28,7 +28,11 @@ class Preprocessing(NamedTuple):
     centre: Float[np.ndarray, "feature"]
     basis: Float[np.ndarray, "feature component"] | None = None  # Orthonormal.
     scale: Float[np.ndarray, "feature"] | None = None
-    limit: float | None = None  # The length past which a row is unlike the training data.
+    limit: float | None = None  # The distance past which a row is unlike the training data.
+    # A noisy centre is shrunk, and so is too far from the data to measure distances from. They are
+    # taken from the noised mean itself, which lies this far on, less most of its noise's square.
+    remainder: Float[np.ndarray, "output"] | None = None
+    blur: float | None = None
 
     @property
     def parts(self) -> tuple["Preprocessing", ...]:
@@ -45,6 +49,12 @@ class Preprocessing(NamedTuple):
     def compiled_rows(self, features: Array) -> Float[Array, "example output"]:
         """The same in JAX and float32."""
         return self._from_unit(_compiled_unit(features.astype(jnp.float32), 1e-15))
+
+    def distances(self, rows: Any, xp: Any = np) -> Any:
+        """Of `rows` from the training data's mean. `xp` is NumPy, or JAX's."""
+        rows = rows if self.remainder is None else rows - self.remainder
+        squares = (rows**2).sum(axis=1) - (0 if self.blur is None else self.blur)
+        return xp.sqrt(xp.maximum(squares, SHORTEST_ROW**2))
 
     def apply(self, features: Features) -> Float[np.ndarray, "example input"]:
         return inputs_of(self, features)
@@ -132,8 +142,9 @@ def to_arrays(prepare: Preprocessing | Joined) -> dict[str, Any]:
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> Preprocessing | Joined:
     def part(own: Mapping[str, np.ndarray]) -> Preprocessing:
-        limit = float(own["limit"]) if "limit" in own else None
-        return Preprocessing(own["centre"], own.get("basis"), own.get("scale"), limit)
+        limit, blur = (float(own[name]) if name in own else None for name in ("limit", "blur"))
+        basis, scale, remainder = map(own.get, ("basis", "scale", "remainder"))
+        return Preprocessing(own["centre"], basis, scale, limit, remainder, blur)
 
     if "centre" in arrays:
         return part(arrays)

@@ -8,7 +8,6 @@ from vpntk_jax.boundary.classifier.plan import CLASSIFIER
 from vpntk_jax.classifier import novelty
 from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.classifier.preprocessing import (
-    SHORTEST_ROW,
     Features,
     Preprocessing,
     directions,
@@ -30,6 +29,7 @@ _LOG_REACH = 2.0
 _LOG_STDDEV = 0.5  # Of a distance about the expected one, before it is seen.
 _FAR = 0.5  # A step of this part of the clip leaves room for a second, with a smaller clip.
 _NEAREST = 1e-3
+_BLUR_TAKEN = 0.85  # Taking all of it off spreads the log distances past their clip.
 _NOISIEST_SCALES = 0.2
 _WIDEST_PCA = 1024  # Wider features are summed at random first: a moment's noise grows with them.
 
@@ -106,11 +106,12 @@ def _centred(
         total, noise = _of_rows(account, name, query, data, prepare, as_factors)
         step = total * max(0, 1 - noise**2 / max(np.mean(total**2), 1e-30)) / size
         moved = float(np.linalg.norm(step)) / distance
-        prepare = prepare.moved(step / max(moved, 1))
+        prepare = prepare.moved(step := step / max(moved, 1))
         distance *= max(1 - moved**2, 0.05) ** 0.5
         if moved < _FAR:
             break
-    return prepare, distance
+    blur = _BLUR_TAKEN * prepare.outputs * (noise / size) ** 2
+    return prepare._replace(remainder=total / size - step, blur=float(blur)), distance
 
 
 def _rescaled(account: Account, data: Rows, size: float, prepare: Preprocessing) -> Preprocessing:
@@ -123,6 +124,7 @@ def _rescaled(account: Account, data: Rows, size: float, prepare: Preprocessing)
     def sizes(rows: np.ndarray) -> Factors:
         return as_factors(np.abs(directions(rows)))
 
+    prepare = prepare._replace(remainder=None, blur=None)  # Where scales pay, these are small.
     return rescaled(prepare, _of_rows(account, "scales", query, data, prepare, sizes).value)
 
 
@@ -144,7 +146,8 @@ def _with_private_pca(
     query = Query(purpose=Purpose.PCA, share=share, shape=(prepare.outputs,) * 2)
     moment = _of_rows(account, "second_moment", query, data, prepare, outer).value
     basis = top_eigenvectors(moment + moment.T, components)
-    return prepare._replace(basis=basis if prepare.basis is None else prepare.basis @ basis)
+    basis = basis if prepare.basis is None else prepare.basis @ basis
+    return prepare._replace(basis=basis, remainder=None, blur=None)
 
 
 def with_limit(
@@ -156,7 +159,7 @@ def with_limit(
     query = Query(purpose=Purpose.NOVELTY, share=share, shape=(2,), clip=novelty.CLIP)
 
     def moments(rows: np.ndarray) -> Factors:
-        return as_factors(novelty.moments(_log_lengths(rows, usual)))
+        return as_factors(novelty.moments(np.log(prepare.distances(rows) / usual)))
 
     sums = _of_rows(account, "novelty", query, data, prepare, moments)
     return prepare._replace(limit=novelty.limit_from(usual, sums, size))
@@ -171,15 +174,11 @@ def _noised_distance(
     query = Query(purpose=purpose, share=share, shape=(), clip=_LOG_REACH)
 
     def logs(rows: np.ndarray) -> Factors:
-        return as_factors(_log_lengths(rows, expected)[:, None])
+        return as_factors(np.log(prepare.distances(rows) / expected)[:, None])
 
     total, noise = _of_rows(account, name, query, data, prepare, logs)
     log = total / size / (1 + (noise / size / _LOG_STDDEV) ** 2)
     return max(expected * float(np.exp(np.clip(log, -_LOG_REACH, _LOG_REACH))), _NEAREST)
-
-
-def _log_lengths(rows: np.ndarray, unit: float) -> np.ndarray:
-    return np.log(np.maximum(np.linalg.norm(rows, axis=1), SHORTEST_ROW) / unit)
 
 
 def _of_rows(

@@ -14,7 +14,7 @@ $(VENV)/.installed: pyproject.toml
 # The digits are public, so the demo may start afresh each time.
 demo: install
 	rm -rf runs/demo runs/demo.json
-	$(BIN)/vpntk synthesize --data=digits --classes=0,1,2,3,4,5,6,7,8,9 --channels=1 \
+	$(BIN)/vpntk synthesize --data=digits --classes=0,1,2,3,4,5,6,7,8,9 --size=32 --channels=1 \
 		--epsilon=10 --ledger=none --steps=240 --count=1280 --out=runs/demo
 	$(BIN)/vpntk evaluate --synthetic=runs/demo/images --real=digits:test --steps=120 \
 		--probe_images=0 --fine_tuning_steps=0 --out=runs/demo.json

@@ -30,9 +30,10 @@ def drawn(structure, labels):
 
 @pytest.fixture(scope="module")
 def shapes():
-    """Rings and frames of many sizes. Class 0 has both, and class 1 only rings."""
+    """Rings and frames of many sizes and places. Class 0 has both, and class 1 only rings."""
     random = np.random.default_rng(0)
-    down, across = np.abs(np.indices((32, 32))[:, None] - 15.5) / random.uniform(9, 14, (600, 1, 1))
+    centres, sizes = random.uniform(14, 17, (2, 600, 1, 1)), random.uniform(8, 13, (600, 1, 1))
+    down, across = np.abs(np.indices((32, 32))[:, None] - centres) / sizes
     is_frame = (np.arange(600) % 4 == 0)[:, None, None]
     radii = np.where(is_frame, np.maximum(down, across), np.hypot(down, across))
     levels = 200 * np.exp(-(((radii - 1) / 0.15) ** 2)) + random.normal(20, 5, radii.shape)
@@ -63,7 +64,7 @@ def test_removing_the_first_unit_stays_within_every_sensitivity(
     images[units == 0] = 255 * np.random.default_rng(0).integers(2, size=(32, 32, 3))  # A wild one.
     for kept in (units >= 0, units > 0):
         persons = list(map(str, units[kept])) if unit == "person" else None
-        released(images[kept], LABELS[kept], persons)
+        released(images[kept], LABELS[kept], persons, counts=[(units.max() + 1) / 2] * 2)
     stages = {name.split("/")[1].rstrip("01234") for name in moved}
     assert stages - {"clusters", "covariances"} == {"survey", "planes", "round", "basis"}
     assert ("structure/round2/by_plane" in moved) == has_planes != ("covariances" in stages)

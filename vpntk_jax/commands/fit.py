@@ -6,7 +6,7 @@ import os
 import pathlib
 import time
 from collections.abc import Iterator, Sequence
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import jax
 import numpy as np
@@ -133,7 +133,7 @@ def _fitted(algorithm: Algorithm, folder: pathlib.Path) -> Fitted:
     identity, key = algorithm.task.identity, jax.random.key(algorithm.task.settings.seed)
     _log.info("Compiling the fit; its first step takes some seconds")
     state, earlier = checkpoint.resumed(folder, identity, algorithm.init(key))
-    losses = [earlier]
+    losses: list[Any] = [earlier]
 
     def steps() -> Iterator[int]:
         nonlocal state

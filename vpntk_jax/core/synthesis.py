@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -21,7 +22,7 @@ from vpntk_jax.synthesis.protocol import FitState, Task
 from vpntk_jax.synthesis.releases import together
 from vpntk_jax.synthesis.settings import FitConfig, fit_settings
 
-Optimiser = optax.GradientTransformation
+Optimiser: TypeAlias = optax.GradientTransformation
 
 _USUAL = FitConfig()
 

@@ -44,11 +44,9 @@ def structure_of(atlas: Atlas, basis: Basis, mixture: Mixture, templates: Templa
     mean_poses = atlas.means[:, : poses.pose_size(atlas.channels)]
     parts = atlas.templates, mean_poses, atlas.distance, basis.components, basis.rest, *mixture
     counts = templates.counts * (np.unique(templates.classes)[:, None] == templates.classes)
-    return Structure(
-        *(jnp.asarray(np.asarray(part, np.float32)) for part in parts),  # type: ignore[arg-type]
-        jnp.asarray((counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)),
-        jnp.asarray(templates.planes.astype(np.int32)),
-    )
+    choices = counts / counts.sum(axis=1, keepdims=True)
+    arrays = [np.asarray(part, np.float32) for part in (*parts, choices)]
+    return Structure(*map(jnp.asarray, [*arrays, templates.planes.astype(np.int32)]))
 
 
 def draw_layouts(

@@ -34,8 +34,9 @@ class Limits(NamedTuple):
 SIZE = Limits(30, 200)
 # One minus the mean correlation of two thumbnails. Real chest X-rays have 0.26, and cells more.
 _VARIETY = Limits(0.05, 0.1)
-# The share of a class's samples that the labeller puts there too, where chance gives 0.
-_AGREEMENT = Limits(0.2, 0.6)
+# The share of a class's samples that the labeller puts there too, where chance gives 0. X-rays
+# that had 0.5 still taught 78 %.
+_AGREEMENT = Limits(0.2, 0.4)
 
 _RHOS = (1e-9, 1e3)  # Outside them, no ε is worth naming.
 _THUMBNAIL = 32

@@ -86,7 +86,8 @@ def weighting(task: Task) -> Weighting:
         grams[label], pulls[label] = _terms(
             pixels[own], releases.embedders, releases.targets, label
         )
-    return Weighting(*jax.device_put((rows, grams, pulls)), count, task.optimiser)
+    rows, grams, pulls = jax.device_put((rows, grams, pulls))
+    return Weighting(rows, grams, pulls, count, task.optimiser)  # type: ignore[arg-type]
 
 
 def draw(

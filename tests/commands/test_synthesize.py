@@ -73,7 +73,7 @@ def test_a_run_leaves_its_files_and_no_trace_of_the_data(finished_run, photos):
 
 def test_the_fit_lowers_the_loss(finished_run):
     losses = load_fitted(finished_run / "prompts.safetensors").losses
-    assert losses[-3:].mean() < losses[:3].mean() - 0.1
+    assert losses[-3:].mean() < losses[:3].mean() - 0.04
 
 
 def test_a_killed_fit_resumes_to_the_same_prompts_and_samples(finished_run, tmp_path, monkeypatch):

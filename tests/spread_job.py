@@ -26,6 +26,18 @@ class Flat(nnx.Module):
         return jax.numpy.tanh(latents[:, None, None] + prompts["bias"])
 
 
+class Patches(nnx.Module):
+    """A backbone that does too."""
+
+    input_size = 32
+
+    def __init__(self):
+        self.convolution = nnx.Conv(3, 8, (8, 8), strides=8, rngs=nnx.Rngs(0))
+
+    def __call__(self, images):
+        return nnx.relu(self.convolution(images))
+
+
 def run(data, out, patch):
     sums = {}
 
@@ -36,7 +48,7 @@ def run(data, out, patch):
 
     patch(GaussianMechanism, "_noised", record)
     terms = {"epsilon": 10, "classes": ["across", "down"], "ledger": "none", "person_column": "who"}
-    vpntk_jax.release(data, **terms, out=out)
+    vpntk_jax.release(data, **terms, backbone=Patches(), out=out)
     small = vpntk_jax.release(data, **terms, method="dp_merf", out=f"{out}_fit")
     vpntk_jax.fit(small, out=small.parent, generator=Flat(), steps=12)
     return sums

@@ -72,9 +72,10 @@ def test_removing_a_row_moves_no_other_to_another_host(
                 shutil.rmtree(data / label)
         column = "who" if kind == "persons" else None
         source = open_source(data, column, ignore_checks=True)
-        whole, hosts = private_data(source, labels.tolist(), column, None), []
+        hosts = []
         for host in range(3):
             monkeypatch.setattr(jax, "process_index", lambda host=host: host)
+            whole = private_data(source, labels.tolist(), column, None)
             hosts += [(label, host) for label in whole.checked().source.labels]
         return sorted(hosts)
 

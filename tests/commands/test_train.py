@@ -1,5 +1,7 @@
 import csv
 import json
+import pathlib
+import zipfile
 
 import chex
 import numpy as np
@@ -61,9 +63,11 @@ def test_training_again_reuses_or_refuses(model, clusters, no_spending):
     assert model.read_bytes() == before
 
 
-def test_a_release_keeps_its_privacy_json(finished_run, clusters, no_spending):
+def test_a_release_keeps_its_privacy_json(clusters, no_spending, tmp_path):
+    with zipfile.ZipFile(pathlib.Path(__file__).parents[1] / "stored/version3.zip") as stored:
+        stored.extract("release.safetensors", tmp_path)
     with pytest.raises(InputError, match="earlier run"):
-        train(clusters, epsilon=1, out=finished_run)
+        train(clusters, epsilon=1, out=tmp_path)
 
 
 def test_images_from_a_folder_to_a_csv_and_maps(pretrained, photos, tmp_path):

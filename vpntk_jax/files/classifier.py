@@ -58,9 +58,7 @@ class Classifier:
     def balanced(self) -> "Classifier":
         """The model for a population in which all classes are equally common."""
         if self.operating_point:
-            raise InputError(
-                "this model decides at its --sensitivity, so leave out --balanced"
-            )
+            raise InputError("this model decides at its --sensitivity, so leave out --balanced")
         return dataclasses.replace(self, head=imbalance.balanced(self.head, self.counts))
 
     def save(self, path: storage.PathLike) -> pathlib.Path:

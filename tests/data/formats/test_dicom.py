@@ -148,7 +148,10 @@ def test_a_table_of_patients_labels_all_their_files(checked, write_dicom, study,
     options["skip_unlisted"] = True
     data = checked(study, None, "PatientID", **options)
     assert [name[0] for name in data.source.names] == list("aabbc")
-    assert (data.source.labels, len(set(data.persons))) == (["ill", "ill", "well", "well", "ill"], 3)
+    assert (data.source.labels, len(set(data.persons))) == (
+        ["ill", "ill", "well", "well", "ill"],
+        3,
+    )
     assert "d/IM1" in caplog.text
     options["labels"].write_text(table + "P-b,cold\n")
     findings = open_images(study, multi_label=True, **options).labels

@@ -32,7 +32,8 @@ def test_a_plan_knows_that_noise_shortens_the_fit():
 def test_a_plan_counts_persons_for_noise_and_images_for_time():
     sizes = {"classes": 2, "per_class": 1000, "epsilon": 1}
     images, persons = vpntk_jax.plan(**sizes), vpntk_jax.plan(**sizes, persons=400)
-    assert persons["signal_to_noise"] == pytest.approx(images["signal_to_noise"] / 5, rel=0.05)
+    # A fifth as many units, and a little less since their surveys take more of the budget.
+    assert 5 < images["signal_to_noise"] / persons["signal_to_noise"] < 5.5
     assert persons["cpu_minutes"]["release"] == images["cpu_minutes"]["release"]
 
 

@@ -26,7 +26,9 @@ class Backbone(nnx.Module):
 
 def released(classes, seed):
     labels = np.array(classes * 150)
-    grain = np.random.default_rng(seed).normal(0, 15, (300, 16, 16, 1))
+    random = np.random.default_rng(seed)
+    # Stains vary between images. Where they do not, the painter can collapse to one class.
+    grain = random.normal(0, 15, (300, 16, 16, 1)) + random.normal(0, 20, (300, 1, 1, 3))
     images = (grain + np.array([STAINS[name] for name in labels])[:, None, None]).clip(0, 255)
     data = vpntk_jax.Dataset(images.astype(np.uint8), labels, classes=classes)
     budget, config = vpntk_jax.Accountant(epsilon=50), vpntk_jax.ReleaseConfig(codes=True)

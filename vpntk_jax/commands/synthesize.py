@@ -69,7 +69,7 @@ def synthesize(
 
     Args:
       holdout: sensitive images, read as `data` is, on which a classifier that was trained on the
-        samples is scored. The score is noised, and takes 5 % of the budget.
+        samples is scored. The score is noised, and takes 5 to 25 % of the budget.
       holdout_labels: their label table.
     """
     reading: Any = {k: v for k, v in options.items() if k not in Tuning.__annotations__}

@@ -113,7 +113,6 @@ def release_into(
         holdout,
         usual_neighbours=METHODS[config.method].neighbours,
         expected_bytes=8 * values,
-        scored_later=True,
     ):
         if payment.earlier is None:
             made = make_release(data, payment, config, backbone=backbone, weights=weights)

@@ -124,7 +124,7 @@ def train(
         training.admit(held)
 
     path = pathlib.Path(out, runs.CLASSIFIER_FILE)
-    with payment.into(path, dataset, held, scored_later=True, groups=groups or ()):
+    with payment.into(path, dataset, held, groups=groups or ()):
         if payment.earlier is None:
             model = training.run(payment)
             payment.deliver(encode_classifier(model))

@@ -63,13 +63,11 @@ class Payment(Accountant):
         *,
         usual_neighbours: str = "add_remove",
         expected_bytes: int = 0,
-        scored_later: bool = False,
         groups: Sequence[str] = (),
     ) -> Iterator[Self]:
-        """Keeps the folder of `path` locked. With `scored_later`, the job leaves the holdout's
-        share for `score_holdout`, which also scores these `groups` apart."""
+        """Keeps the folder of `path` locked. The job leaves the share of a `holdout`
+        for `score_holdout`, which also scores these `groups` apart."""
         self._groups = split_names(groups)
-        self._scored_later = holdout if scored_later else None
         self._path, self._data, self._holdout = path, data, holdout
         self._due, self._expected_bytes = self._budget_for(data, usual_neighbours), expected_bytes
         draft = storage.draft_of(path)
@@ -89,9 +87,9 @@ class Payment(Accountant):
         self, data: Dataset, job: str, usual_neighbours: str = "add_remove"
     ) -> Iterator[Any]:
         with super().spending(data, job, usual_neighbours) as account:
-            if self._scored_later is not None:
+            if self._holdout is not None:
                 spending.reserve_holdout(
-                    account, data.examples, self._scored_later.examples, self._groups
+                    account, data.examples, self._holdout.examples, self._groups
                 )
             yield account
 

@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from vpntk_jax import InputError
 from vpntk_jax.boundary.examples import private_data
-from vpntk_jax.boundary.holdout import Holdout, contributions, holdout_queries
+from vpntk_jax.boundary.holdout import Holdout, contributions, holdout_queries, noised_size
 from vpntk_jax.classifier import tallies
 from vpntk_jax.classifier.head import decisions
 from vpntk_jax.data.sources.features import open_source
@@ -128,6 +128,17 @@ def test_a_person_in_several_subgroups_moves_no_tally_past_its_bound(classes, mu
         clipped_sums(queries, [rows.take(slice(i, None))], contributions, "person") for i in (0, 6)
     )
     assert all(0.1 < np.linalg.norm(whole[name] - rest[name]) <= 1 for name in queries)
+
+
+@pytest.mark.sensitivity
+def test_a_person_with_many_images_moves_the_size_by_one():
+    rows = rows_of(np.arange(50) % 2, ["canary"] * 6 + list(map(str, range(44))))
+    budget = make_budget(epsilon=1, unit="person")
+    whole, rest = (
+        noised_size(Account(budget, SeededNoise(0)), rows.take(slice(i, None)), 1) for i in (0, 6)
+    )
+    assert whole.value - rest.value == pytest.approx(1, abs=1e-3)
+    assert whole.noise_stddev >= (2 * budget.rho) ** -0.5
 
 
 def test_a_holdout_per_image_does_not_go_with_data_per_person():

@@ -8,7 +8,7 @@ from vpntk_jax.boundary.release import Wishes, first_looks
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 
-OPEN = Wishes(None, None, None, False)
+OPEN = Wishes(None, None, None, None)
 
 
 def cells(side, colour=True, count=200):
@@ -41,8 +41,17 @@ def test_a_minority_in_colour_keeps_it():
 
 def test_a_shared_outline_is_no_layout():
     found, names = looked_at(cells(32))
-    assert (found.turnable, found.layout) == (True, None)
+    assert (found.painted, found.turnable, found.layout) == (True, True, None)
     assert names == ["counts", "survey/side", "survey/colour", "survey/turns"]
+
+
+@pytest.mark.parametrize(("colour", "painted", "size"), [(True, False, 64), (False, True, 128)])
+def test_without_a_layout_only_photographs_are_left_to_prompts(colour, painted, size, monkeypatch):
+    monkeypatch.setattr("vpntk_jax.boundary.release.release_layout", lambda *_: None)
+    upright = cells(96, colour)
+    upright[:, :40] //= 3
+    found, _ = looked_at(upright)
+    assert (found.painted, found.turnable, found.size) == (painted, False, size)
 
 
 def test_upright_images_are_never_turned(scans):

@@ -118,12 +118,25 @@ def test_the_claim_is_the_composition_unless_no_person_is_in_two(
     assert (len(claim["sites"]), claim["disjoint"]) == (2, disjoint)
 
 
+def test_a_site_whose_looks_chose_another_size_still_labels(site, generator):
+    small, large = site(clear=200, spot=200), site(clear=900, spot=900)
+    small = dataclasses.replace(small, settings=dataclasses.replace(small.settings, size=64))
+    releases = together([small, large])
+    assert (releases.settings.size, list(releases.targets)) == (32, ["whole.pixels@1"])
+    assert releases.shares.tolist() == [[0, 0], [1, 1]]
+    assert releases.labeller.head.counts == pytest.approx([1100, 1100])
+    assert releases.claim(disjoint=False).rho == pytest.approx(2 * large.privacy.rho)
+    config = FitConfig(images_per_step=4, mapping="random", steps=2)
+    algorithm = prompt_fit([small, large], generator, config=config)
+    assert draw(algorithm, algorithm.run(KEY)[0], KEY, count=2)[0].shape[1] == 32
+
+
 def test_releases_that_do_not_go_together_are_refused_with_the_cause(site):
     first = site(clear=300, spot=300)
     larger = dataclasses.replace(first.settings, size=64)
     for other, cause in [
         (first, "same spend"),
-        (dataclasses.replace(site(clear=300), settings=larger), "--size is 32 and 64"),
+        (dataclasses.replace(site(other=300), settings=larger), "no shape has every class"),
     ]:
         with pytest.raises(InputError, match=cause):
             together([first, other])

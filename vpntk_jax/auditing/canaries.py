@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vpntk_jax.boundary import holdout
-from vpntk_jax.boundary.classifier import noisy_gd, training
+from vpntk_jax.boundary.classifier import noisy_gd, preprocessing, training
 from vpntk_jax.classifier.descent import CLIP, Loss, gradient_factors
 from vpntk_jax.classifier.head import Head, Remedies
 from vpntk_jax.classifier.operating_point import Target
@@ -133,6 +133,17 @@ def _threshold(world: Rows, account: Account) -> Any:
     return training.noised_histogram(account, world, head, positive=0, share=1)
 
 
+def _held_out_size(world: Rows, account: Account) -> Any:
+    """The canary's opposite has no listed class, and so is not counted."""
+    return holdout.noised_size(account, world.scaled(world.columns["features"][:, 0] > -_LENGTH), 1)
+
+
+def _scales(world: Rows, account: Account) -> Any:
+    """The descriptors' own. A canary along one axis moves its scale as far as any row can."""
+    rows = world.with_columns(features=_squares(world.columns)["sums"].left[:, 0])
+    return preprocessing.noised_sizes(account, rows, Preprocessing(np.zeros(2)), share=1)
+
+
 def _whole_classifier(world: Rows, account: Account) -> Any:
     """Every look of `train` in turn. One canary cannot be the worst case of all, so the bound is
     looser; but any value that went past the noise would show."""
@@ -152,6 +163,8 @@ ATTACKS = {
     "clipped gradients": Attack(_gradients),
     "multi-label gradients": Attack(_gradients, multi_label=True),
     "held-out scores": Attack(_held_out_scores),
+    "held-out size": Attack(_held_out_size),
+    "scales": Attack(_scales),
     "threshold": Attack(_threshold),
     "whole classifier": Attack(_whole_classifier),
 }

@@ -15,8 +15,8 @@ from vpntk_jax.errors import InputError, listed
 from vpntk_jax.files.holdout import write_holdout
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import Factors, ones
-from vpntk_jax.privacy.report import Purpose, Spend
-from vpntk_jax.privacy.rows import Columns
+from vpntk_jax.privacy.report import Noised, Purpose, Spend
+from vpntk_jax.privacy.rows import Columns, Rows
 from vpntk_jax.privacy.sums import Grouped, Query, noised_sums, reserve_sums
 from vpntk_jax.runtime import devices
 
@@ -104,9 +104,7 @@ class Holdout(Generic[Source]):
         write_holdout(folder, scores)
 
     def _needed_share(self, account: Account) -> float:
-        query = Query(purpose=Purpose.HOLDOUT, share=SIZE_SHARE, shape=())
-        batches = self.data.rows().batches(_CHUNK_SIZE)
-        size = noised_sums(account, {"holdout/size": query}, batches, _one)["holdout/size"].value
+        size = noised_size(account, self.data.rows(), SIZE_SHARE).value
         # Subgroups are smaller than the whole, and take a part of its share.
         noise = _AUC_NOISE * (1 + bool(self.groups)) / max(float(size), 1)
         enough = (s for s in SHARES if noise * account.noise_multiplier(s) <= _ENOUGH)
@@ -120,6 +118,12 @@ class Holdout(Generic[Source]):
                 *(100 * share, min(expected, 0.5), expected / _ENOUGH, self.data.unit),
             )
         return share
+
+
+def noised_size(account: Account, rows: Rows, share: float) -> Noised:
+    query = Query(purpose=Purpose.HOLDOUT, share=share, shape=())
+    batches = rows.batches(_CHUNK_SIZE)
+    return noised_sums(account, {"holdout/size": query}, batches, _one)["holdout/size"]
 
 
 def _one(columns: Columns) -> dict[str, Factors]:

@@ -27,10 +27,10 @@ RELEASE = {
 }
 # In place of the last three, for a painter.
 WITH_CODES = {
-    "labeller": RELEASE["labeller"]._replace(share=0.33),
-    "codes": Line(0.36, "as in CODES"),
-    "scales": RELEASE["scales"]._replace(share=0.05),
-    "embedding": RELEASE["embedding"]._replace(share=0.25),
+    "labeller": RELEASE["labeller"]._replace(share=0.3),
+    "codes": Line(0.29, "as in CODES"),
+    "scales": Line(0.11, "as above, and each texture view's covariance in the image, at norm 1"),
+    "embedding": RELEASE["embedding"]._replace(share=0.29),
 }
 
 # The most that each takes. None is asked where the user has settled the matter.

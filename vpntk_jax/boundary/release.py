@@ -32,9 +32,10 @@ from vpntk_jax.embedding.passes import Pass, viewed_passes
 from vpntk_jax.embedding.settings import EmbeddingSettings, random_networks
 from vpntk_jax.embedding.statistics import Statistics, class_shares, public_statistics
 from vpntk_jax.embedding.viewer import Viewer
+from vpntk_jax.embedding.views import is_texture
 from vpntk_jax.files.release import Release
 from vpntk_jax.models.backbones.base import Backbone, BackboneIdentity
-from vpntk_jax.presets.methods import METHODS
+from vpntk_jax.presets.methods import METHODS, PAINTED_VIEWS
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
@@ -60,7 +61,7 @@ class Wishes(NamedTuple):
     size: int | None
     channels: int | None
     structure: bool | None
-    codes: bool
+    codes: bool | None
 
 
 class Surveyed(NamedTuple):
@@ -97,12 +98,16 @@ def single_look(
 
 def first_looks(data: PrivateData[ImageSource], account: Account, wishes: Wishes) -> Surveyed:
     """Images with no up and down get no structure unasked. Round cells do share an outline, but as
-    a layout it would become each class's mark."""
+    a layout it would become each class's mark. Without a layout, all is painted but what looks like
+    photographs: upright, and in colour."""
     counts = survey.noised_counts(account, data, again=True)
     size = wishes.size or survey.noised_side(account, data, counts)
     channels = wishes.channels or survey.noised_channels(account, data, counts)
-    matters = wishes.codes or wishes.structure is None
-    turnable, layout = matters and survey.is_turnable(account, data, counts), None
+    may_paint = not wishes.structure if wishes.codes is None else wishes.codes
+    upright, layout = None, None
+    if may_paint or wishes.structure is None:
+        upright = survey.noised_uprightness(account, data, counts)
+    turnable = bool(upright and upright.allows_turns)
     keep_pixels(data, size, channels)
     if wishes.structure or (wishes.structure is None and not (turnable or wishes.codes)):
         side = min(size, LARGEST_SIDE)
@@ -112,9 +117,11 @@ def first_looks(data: PrivateData[ImageSource], account: Account, wishes: Wishes
             pixels, sizes = _as_one_class(pixels), np.array([counts.size])
         layout = release_layout(account, pixels, sizes, side, channels, bool(wishes.structure))
     refined = wishes.structure or (layout is not None and layout.explained >= STRONG_LAYOUT)
-    if wishes.size is None and not refined:
-        size = min(size, shapes.LARGEST_WITHOUT_LAYOUT)
-    return Surveyed(counts, size, channels, layout, wishes.codes, turnable)
+    photographs = channels == 3 and bool(upright and upright.is_likely)
+    painted = not (refined or photographs) if wishes.codes is None else wishes.codes
+    if wishes.size is None and not (refined or painted):
+        size = min(size, shapes.LARGEST_PROMPTED)
+    return Surveyed(counts, size, channels, layout, painted, turnable)
 
 
 def noised_release(
@@ -138,6 +145,7 @@ def noised_release(
     method, counts = METHODS[settings.method], surveyed.counts
     groups = len(data.classes.names) + data.classes.multi_label
     plan = WITH_CODES if surveyed.painted else RELEASE
+    method = dataclasses.replace(method, views=PAINTED_VIEWS) if surveyed.painted else method
     left = account.share_left / (1 - RELEASE["counts"].share)
     shares = {name: left * line.share for name, line in plan.items()}
     labeller, coding = None, None
@@ -150,8 +158,10 @@ def noised_release(
     pixels = pixel_passes(own, settings.size, settings.channels, batch_size)
     viewed = viewed_passes(viewer, pixels, len(own.source.names))
     if counts and not method.single_query:
-        views = viewed("Scales")
-        statistics = noised_statistics(account, shares["scales"], views, statistics, counts.size)
+        whitened = tuple(view for view in method.views if surveyed.painted and is_texture(view))
+        statistics = noised_statistics(
+            account, shares["scales"], viewed("Scales"), statistics, counts.size, whitened
+        )
     widths = {view: len(each.centre) for view, each in statistics.items()}
     networks = random_networks(settings, widths, network)
     sums = _sums(account, viewed, statistics, networks, groups, ntk)

@@ -74,13 +74,14 @@ def noised_channels(account: Account, data: PrivateData[ImageSource], counts: Co
     return shapes.channels_for(found, counts.size)
 
 
-def is_turnable(account: Account, data: PrivateData[ImageSource], counts: Counts) -> bool:
-    """Whether the images surely have no up and down."""
+def noised_uprightness(
+    account: Account, data: PrivateData[ImageSource], counts: Counts
+) -> turns.Uprightness:
     sizes = np.maximum(counts.groups, 1)
     share = share_for("turns", turns.tolerable_noise(sizes) / account.noise_multiplier(1))
     query = Query(purpose=Purpose.SURVEY, share=share, shape=(turns.MARKS,), classes=len(sizes))
     found = noised_sums(account, {"survey/turns": query}, _thumbnails(data), RowProgram(_turns))
-    return turns.most_upright_share(*found["survey/turns"], sizes) < turns.UPRIGHT
+    return turns.uprightness(*found["survey/turns"], sizes)
 
 
 def in_groups(rows: Rows) -> Rows:

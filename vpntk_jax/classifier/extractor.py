@@ -39,8 +39,7 @@ class Preset(NamedTuple):
     input_size: int
 
 
-# At 128 px ConvNeXt gains about three points on small photos, and takes over half as long again.
-QUALITIES = {"fast": Preset("convnext_tiny", 96), "best": Preset("dinov2_small", 224)}
+QUALITIES = {"fast": Preset("vit_s16", 144), "best": Preset("dinov2_small", 224)}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ from vpntk_jax.data.batches import batch_size_for, in_batches
 from vpntk_jax.data.formats.pictures import to_signed
 from vpntk_jax.models.backbones.base import Backbone, BackboneIdentity
 from vpntk_jax.models.backbones.loading import Weights, reload_backbone
+from vpntk_jax.models.backbones.vit import hastened
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.runtime import devices
 
@@ -35,7 +36,7 @@ def labeller_features(
 
 
 def scorer_of(labeller: Labeller, weights: Weights) -> Scorer:
-    backbone = reload_backbone(labeller.backbone, weights)
+    backbone = hastened(reload_backbone(labeller.backbone, weights))
 
     def score(pixels: np.ndarray) -> np.ndarray:
         images = devices.split_locally(to_signed(pixels))

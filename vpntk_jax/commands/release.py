@@ -119,7 +119,8 @@ def release_into(
             payment.deliver(encode_release(made))
         else:
             made = Release.load(payment.earlier)
-            config = config.settled(made.settings.size, made.settings.channels)
+            shape = made.settings.size, made.settings.channels
+            config = dataclasses.replace(config, codes=None).settled(*shape, bool(made.coding))
             viewer, _ = release_backbone(data, config, backbone, weights)
             wanted: dict[str, Any] = {"classes": data.classes, "multi_label": data.multi_label}
             wanted |= {"backbone": viewer.identity} | dataclasses.asdict(config.embedding)

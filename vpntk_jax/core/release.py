@@ -33,15 +33,15 @@ class ReleaseConfig:
 
     Attributes:
       size: the side of the synthetic images: 32, 64, 128 or 256. By default a noised look at the
-        images' own sizes decides, up to 128 with a layout and else 64;
-        the paper's method and the baselines take 32.
+        images' own sizes decides, up to 128, or 64 for prompts; the paper's method and the baselines
+        take 32.
       channels: 3 for colour, 1 for grey. By default a noised look decides; those methods take 3.
       quality: "fast", "standard" or "best".
       method: "default"; "paper" for VP-NTK as published; or the baselines "dp_ntk" and "dp_merf".
       seed: draws the random network. It never reaches the privacy noise.
       ntk: "fast", or "autodiff" for `vmap(grad)`; both give the same sums.
       structure: whether to release the images' shared layout; by default a noised survey decides.
-      codes: whether to release codes for a painter, which suits cells and tissue.
+      codes: whether to release codes for a painter; by default likewise, for cells and tissue.
     """
 
     size: int | None = None
@@ -51,7 +51,7 @@ class ReleaseConfig:
     seed: int = 0
     ntk: str | None = None
     structure: bool | None = None
-    codes: bool = False
+    codes: bool | None = None
 
     def __post_init__(self) -> None:
         if METHODS[self.embedding.method].single_query and (self.structure or self.codes):
@@ -66,9 +66,12 @@ class ReleaseConfig:
         channels = 3 if self.channels is None else self.channels
         return embedding_settings(self.quality, self.method, size, channels, self.seed)
 
-    def settled(self, size: int, channels: int) -> "ReleaseConfig":
+    def settled(self, size: int, channels: int, codes: bool) -> "ReleaseConfig":
         """With these for what is left open."""
-        return dataclasses.replace(self, size=self.size or size, channels=self.channels or channels)
+        codes = codes if self.codes is None else self.codes
+        return dataclasses.replace(
+            self, size=self.size or size, channels=self.channels or channels, codes=codes
+        )
 
 
 def make_release(
@@ -97,7 +100,7 @@ def make_release(
     method, usual = METHODS[config.method], config.embedding
     # What can be refused is refused before the images are read.
     release_backbone(data, config, backbone, weights, network)
-    _describer(config, backbone, weights)
+    describer = _describer(config, backbone, weights)
     boundary.keep_pixels(data.examples, config.size, config.channels)
     with accountant.spending(data, "release", method.neighbours) as account:
         own = data.examples.checked()
@@ -106,7 +109,7 @@ def make_release(
         else:
             wishes = boundary.Wishes(config.size, config.channels, config.structure, config.codes)
             surveyed = boundary.first_looks(own, account, wishes)
-        config = config.settled(surveyed.size, surveyed.channels)
+        config = config.settled(surveyed.size, surveyed.channels, surveyed.painted)
         release = boundary.noised_release(
             data.examples,
             own,
@@ -114,7 +117,7 @@ def make_release(
             surveyed,
             settings=config.embedding,
             backbone=release_backbone(data, config, backbone, weights, network)[0],
-            describer=_describer(config, backbone, weights),
+            describer=describer,
             public_pixels=_public_pixels(config.embedding),
             ntk=config.ntk or method.ntk,
             network=network,
@@ -133,7 +136,7 @@ def release_backbone(
     """The backbone of the views, and how many noised values the release will hold."""
     if not isinstance(data.examples.source, ImageSource):
         raise InputError("a release needs images, and these are features")
-    size = QUALITIES[config.quality].backbone_input(config.embedding.size)
+    size = QUALITIES[config.quality].backbone_input(config.embedding.size, bool(config.codes))
     viewer = _loaded(backbone, size, weights)
     groups = len(data.classes) + data.multi_label
     return viewer, checked_values(config.embedding, viewer.model, groups, network)
@@ -143,8 +146,7 @@ def _describer(config: ReleaseConfig, backbone: Any, weights: PathLike | None) -
     if METHODS[config.method].single_query:
         return None
     preset, is_usual = QUALITIES[config.quality], backbone in (_USUAL_BACKBONE,)
-    size = preset.labeller_size(config.embedding.size)
-    return _loaded(preset.labeller_backbone if is_usual else backbone, size, weights)
+    return _loaded(preset.labeller_backbone if is_usual else backbone, preset.labeller_size, weights)
 
 
 def _public_pixels(settings: EmbeddingSettings) -> np.ndarray:

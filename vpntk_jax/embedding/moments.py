@@ -16,12 +16,18 @@ CLIPS = {"means": 2.0, "squares": 5.0}
 # The query of how far moments overshoot those clips, in logarithms, and its clip.
 OVERSHOOT, OVERSHOOT_CLIP = "overshoot", 8.0
 _SMALLEST_VARIANCE = 0.02  # Of the prior's.
+_LEAST_EIGENVALUE = 0.05  # Of their mean: whitening stops there, however little noise there is.
 
 
-def contributions(prior: Mapping[str, Statistics], views: Views) -> dict[str, Factors]:
+def contributions(
+    prior: Mapping[str, Statistics], views: Views, *, whitened: tuple[str, ...] = ()
+) -> dict[str, Factors]:
     rows, overshoots = {}, []
     for view in sorted(prior):
         tokens = prior[view].standardise(views[view])
+        if view in whitened:  # About the image's own mean, so that no centre is needed yet.
+            gaps = tokens - tokens.mean(axis=1, keepdims=True)
+            rows[f"covariances/{view}"] = (gaps.mT @ gaps).reshape(len(gaps), -1)
         rows[f"means/{view}"] = tokens.mean(axis=1)
         rows[f"squares/{view}"] = (tokens**2).mean(axis=1) * tokens.shape[-1] ** 0.5
         for moment, clip in CLIPS.items():
@@ -38,7 +44,7 @@ def moved_statistics(
     result, size = {}, max(noised_size, 1)
     gains = dict(zip(sorted(prior), _lost_to_clips(moments[OVERSHOOT], size), strict=True))
     for view, statistics in prior.items():
-        centre, scale = map(np.asarray, statistics)
+        centre, scale = np.asarray(statistics.centre), np.asarray(statistics.scale)
         # In units of the prior's spread, a coordinate has mean 0 and a mean square near 1.
         root = len(centre) ** 0.5
         means, squares = (
@@ -53,7 +59,26 @@ def moved_statistics(
         result[view] = statistics_of(
             view, centre + mean * scale / root, variance * scale**2 / root**2
         )
+        if (covariance := moments.get(f"covariances/{view}")) is not None:
+            whitening = _whitening(covariance, scale / np.asarray(result[view].scale))
+            result[view] = result[view]._replace(whitening=jnp.asarray(whitening, jnp.float32))
     return result
+
+
+def _whitening(covariance: Noised, gains: np.ndarray) -> np.ndarray:
+    """Evens out all directions that stand above the noise. In a stain, hues vary a tenth as much as
+    brightness does, and tell the classes apart. `gains` are the new units over the prior's."""
+    moment = covariance.value.reshape(len(gains), -1)
+    values, vectors = np.linalg.eigh((moment + moment.T) / 2)
+    edge = covariance.noise_stddev * (2 * len(gains)) ** 0.5  # The noise's largest eigenvalue.
+    sure, trace = np.where(values > edge, values, 0), max(values.sum(), edge)
+    rest = max(trace - sure.sum(), 0) / max(np.sum(sure == 0), 1)
+    values = np.where(sure > 0, sure, min(rest, edge))
+    factors = (values + max(edge, _LEAST_EIGENVALUE * trace / len(gains))) ** -0.5
+    # Standardised tokens have a mean square norm of 1, and must keep it.
+    before = np.sum(values * (gains**2 @ vectors**2)) + 1e-30
+    factors *= np.sqrt(before / (np.sum(values * factors**2) + 1e-30))
+    return (vectors * factors) @ vectors.T / gains[:, None]
 
 
 def _lost_to_clips(overshoot: Noised, size: float) -> Float[np.ndarray, "view moment"]:

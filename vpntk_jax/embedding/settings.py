@@ -15,6 +15,7 @@ from vpntk_jax.presets.methods import METHODS, method_named
 from vpntk_jax.presets.quality import SIZES, quality_named
 
 MAX_RELEASE_VALUES = 250_000_000
+_NARROWER = {"texture.centre.pixels": 2.5}  # Kernels. With so few values, it can tell shades apart.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,7 @@ def random_networks(
             np.random.default_rng([settings.seed, index]),
             widths[view],
             settings.texture_units if is_texture(view) else settings.whole_units,
-            settings.weight_scale,
+            settings.weight_scale * _NARROWER.get(view, 1),
         )
         for index, view in enumerate(sorted(widths))
     }

@@ -8,18 +8,21 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from vpntk_jax.embedding.views import Views, is_pixels
+from vpntk_jax.models.layers import dense
 
 _VARIANCE_BLEND = 0.3  # Keeps nearly constant coordinates from being blown up.
 
 
 class Statistics(NamedTuple):
-    """(tokens − centre) / scale has a mean square norm of about 1."""
+    """(tokens − centre) / scale has a mean square norm of about 1, and `whitening` keeps that."""
 
     centre: Float[Array, "feature"]
     scale: Float[Array, "feature"]
+    whitening: Float[Array, "feature feature"] | None = None
 
     def standardise(self, tokens: Array) -> Array:
-        return (tokens - self.centre) / self.scale
+        tokens = (tokens - self.centre) / self.scale
+        return tokens if self.whitening is None else dense(tokens, self.whitening)
 
 
 def public_statistics(batches: Iterable[Views]) -> dict[str, Statistics]:

@@ -25,26 +25,38 @@ _PIXEL_VIEW_SIZE = 32  # So that the release does not grow with the images.
 _PATCH = 4
 _SHARPENING = 0.75
 _TEXTURE_STAGES = 3
+_CENTRE_VIEW_SIZE = 72  # The whole image's. Its middle third gives patches of two pixels.
 
 
 def image_views(backbone: Backbone, images: Maps, shifts: Int[Array, "batch 2"]) -> Views:
-    """Whole-image views have one token an image, and texture views one for each position."""
+    """Whole-image views have one token an image, and texture views one for each position. A cell or
+    a lesion is a small part of its image, so the middle has texture views of its own."""
     images = _shifted(images, shifts)
-    batch, channels, cells = len(images), images.shape[-1], _PIXEL_VIEW_SIZE // _PATCH
-    plain = resize(images, _PIXEL_VIEW_SIZE)
+    batch, plain = len(images), resize(images, _PIXEL_VIEW_SIZE)
     pixels = plain - _SHARPENING * resize(resize(plain, _PIXEL_VIEW_SIZE // 4), _PIXEL_VIEW_SIZE)
-    patches = pixels.reshape(batch, cells, _PATCH, cells, _PATCH * channels).swapaxes(2, 3)
     views = {
         "plain.pixels": plain.reshape(batch, 1, -1),
         "whole.pixels": pixels.reshape(batch, 1, -1),
-        "texture.pixels": patches.reshape(batch, cells**2, -1),
+        "texture.pixels": _patches(pixels, _PATCH),
+        "texture.centre.pixels": _patches(_middle(resize(images, _CENTRE_VIEW_SIZE)), 2),
     }
     stages = zip(backbone.stages(images), POOLED_SIDES, strict=True)
     for stage, (maps, side) in enumerate(stages, start=1):
         views[f"whole.stage{stage}"] = average_pool(maps, side).reshape(batch, 1, -1)
         if stage <= _TEXTURE_STAGES:
-            views[f"texture.stage{stage}"] = maps.reshape(batch, -1, maps.shape[-1])
+            views[f"texture.stage{stage}"] = _patches(maps, 1)
+            views[f"texture.centre.stage{stage}"] = _patches(_middle(maps), 1)
     return views
+
+
+def _patches(maps: Maps, side: int) -> Float[Array, "batch token feature"]:
+    batch, cells = len(maps), maps.shape[1] // side
+    return maps.reshape(batch, cells, side, cells, -1).swapaxes(2, 3).reshape(batch, cells**2, -1)
+
+
+def _middle(maps: Maps) -> Maps:
+    margin = (side := maps.shape[1]) // 3
+    return maps[:, margin : side - margin, margin : side - margin]
 
 
 def pooled_features(

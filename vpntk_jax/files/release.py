@@ -101,7 +101,8 @@ def encode_release(release: Release) -> bytes:
         header["own_network"] = True
     arrays: dict[str, Any] = {"counts": release.counts}
     for view, sums in release.sums.items():
-        arrays[f"centres/{view}"], arrays[f"scales/{view}"] = release.statistics[view]
+        arrays[f"centres/{view}"], arrays[f"scales/{view}"], whitening = release.statistics[view]
+        arrays |= {} if whitening is None else {f"whitenings/{view}": whitening}
         arrays[f"networks/{view}"] = release.networks[view].weights
         arrays[f"sums/{view}"] = sums
     if release.layout is not None:
@@ -119,7 +120,10 @@ def encode_release(release: Release) -> bytes:
 
 
 def read_release(stored: storage.Stored, network: NetworkSpec | None = None) -> Release:
-    centres, scales = stored.section("centres"), stored.section("scales")
+    centres, scales, whitenings = (
+        {view: jnp.asarray(values) for view, values in stored.section(name).items()}
+        for name in ("centres", "scales", "whitenings")
+    )
     settings = EmbeddingSettings(**stored.header["embedding"])
     return Release(
         settings=settings,
@@ -129,7 +133,7 @@ def read_release(stored: storage.Stored, network: NetworkSpec | None = None) -> 
         preparation=Preparation.from_json(stored.header.get("preparation")),
         privacy=PrivacyReport.from_json(stored.header["privacy"]),
         statistics={
-            view: Statistics(jnp.asarray(centre), jnp.asarray(scales[view]))
+            view: Statistics(centre, scales[view], whitenings.get(view))
             for view, centre in centres.items()
         },
         networks=_networks(stored, settings, network),

@@ -27,12 +27,14 @@ class Method:
     memory: float = 0.8  # See FitSettings. It has no flag.
 
 
+_DEPTHS = ("pixels", "stage1", "stage2", "stage3")
+_TEXTURES = tuple(f"texture.{depth}" for depth in _DEPTHS)
+# In place of the default's, with codes. What lies where says little about images with no layout.
+PAINTED_VIEWS = (*_TEXTURES, *(f"texture.centre.{depth}" for depth in _DEPTHS), POOLED_VIEW)
+
 METHODS = {
     "default": Method(
-        views=(
-            *(f"texture.{part}" for part in ("pixels", "stage1", "stage2", "stage3")),
-            *(f"whole.{part}" for part in ("pixels", "stage1", "stage2", "stage3", "stage4")),
-        ),
+        views=(*_TEXTURES, *(f"whole.{depth}" for depth in _DEPTHS), POOLED_VIEW),
         network="sine",
         single_query=False,
         neighbours="add_remove",

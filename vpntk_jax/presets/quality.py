@@ -39,7 +39,7 @@ class Quality:
     texture_units: int
     weight_scale: float
     labeller_backbone: str
-    labeller_inputs: tuple[int, int]  # The least side at which it sees images, and the most.
+    labeller_size: int  # Whatever the images' size is, so that all sites' labellers can be joined.
     classes_per_step: int
     prompting: Effort
     refining_factor: int  # Multiplies the steps, images and samples of `_REFINING`.
@@ -48,12 +48,10 @@ class Quality:
     scoring_steps: int
     scoring_batch_size: int
 
-    def backbone_input(self, size: int) -> int:
-        return min(self.magnification * size, SIZES[-1])
-
-    def labeller_size(self, size: int) -> int:
-        least, most = self.labeller_inputs
-        return max(least, min(3 * size // 2, most))
+    def backbone_input(self, size: int, painted: bool = False) -> int:
+        """A painter draws large images at three quarters of their side."""
+        detail = 3 * size // 4 if painted and size > 64 else size
+        return min(self.magnification * detail, SIZES[-1])
 
     def painting(self, size: int) -> Effort:
         steps, images, samples = (self.painting_factor * x for x in _PAINTING[size])
@@ -106,8 +104,8 @@ _STANDARD = Quality(
     whole_units=256,
     texture_units=128,
     weight_scale=1.0,
-    labeller_backbone="convnext_tiny",
-    labeller_inputs=(128, 128),
+    labeller_backbone="vit_s16",
+    labeller_size=160,
     classes_per_step=10,
     prompting=dataclasses.replace(
         _PROMPTING, images_per_step=100, shared_learning_rate=0.01, samples=50_000
@@ -124,8 +122,8 @@ QUALITIES = {
         whole_units=64,
         texture_units=128,
         weight_scale=1.0,
-        labeller_backbone="convnext_tiny",
-        labeller_inputs=(64, 96),
+        labeller_backbone="vit_s16",
+        labeller_size=128,
         classes_per_step=5,
         prompting=_PROMPTING,
         refining_factor=1,
@@ -138,7 +136,7 @@ QUALITIES = {
     "best": dataclasses.replace(
         _STANDARD,
         labeller_backbone="dinov2_small",
-        labeller_inputs=(224, 224),
+        labeller_size=224,
         prompting=dataclasses.replace(
             _STANDARD.prompting, steps=10_000, images_per_step=320, samples=100_000
         ),

@@ -41,12 +41,16 @@ def _is_switched_on() -> bool:
 def keep_freed_memory() -> None:
     """Stops glibc from handing XLA's buffers back after every step, only to fault them in again.
 
-    That takes a third of a step on a CPU.
+    That takes a third of a step on a CPU. Call this before JAX's first computation.
     """
-    if is_tuned() and platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+    if not (_is_switched_on() and platform.libc_ver()[0] == "glibc"):
+        return
+    libc = ctypes.CDLL(None)
+    trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
+    # Before the backend starts its threads: an arena of their own could keep no more than 64 MB.
+    libc.mallopt(arena_max, 1)
+    if is_tuned():
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0)):
             libc.mallopt(option, value)
         threading.Thread(target=_trim_at_each_new_peak, args=[libc], daemon=True).start()
 

@@ -21,6 +21,7 @@ from vpntk_jax.structure.mixture import HEADROOM, Basis, Mixture
 _CHROMA_GAIN = 3.0  # Hue varies far less than brightness, and would be lost in the same noise.
 _DISTANCE_GAIN = 0.25
 _MIDDLE = 4  # The palette's centre is this part of the image's side.
+_RINGS = (0.1, 0.16, 0.24, 0.36)  # Their edges, from the centre, in sides of the image.
 _FARTHEST = 2.0  # In standard deviations. A Gaussian's tails are colours that no stain gives.
 
 SUMS = "codes/descriptors/sums"  # The mechanism of `Coding.sums`.
@@ -58,7 +59,8 @@ def standardised(prepare: Preprocessing, descriptors: Array) -> Float[Array, "ba
 
 
 def palette(images: Maps) -> Float[Array, "batch colour"]:
-    """Brightness and hue: their means, their spreads, and their means at the centre."""
+    """Brightness and hue: their means, their means at the centre, and their spreads. Then
+    brightness in rings, which tells how large a cell or a lesion is."""
     _, side, _, channels = images.shape
     gains = np.where(np.arange(channels) > 0, _CHROMA_GAIN, 1) / channels**0.5
     # Not a matrix product, whose last rows a CPU rounds otherwise.
@@ -68,7 +70,11 @@ def palette(images: Maps) -> Float[Array, "batch colour"]:
     middle = slice((side - side // _MIDDLE) // 2, (side + side // _MIDDLE) // 2)
     spreads = jnp.sqrt(jnp.var(colours, axis=(2, 3)) + 1e-6)
     means = (jnp.mean(part, axis=(2, 3)) for part in (colours, colours[..., middle, middle]))  # type: ignore[index]
-    return jnp.hstack([*means, spreads])
+    places = ((np.arange(side) + 0.5) / side - 0.5) ** 2
+    ring = np.digitize(np.sqrt(places[:, None] + places), _RINGS)
+    masks = ((ring == number).astype(np.float32) for number in range(1, len(_RINGS)))
+    rings = (jnp.sum(colours[:, :1] * (mask / mask.sum()), axis=(2, 3)) for mask in masks)
+    return jnp.hstack([*means, spreads, *rings])
 
 
 def values_of(
@@ -82,7 +88,7 @@ def values_of(
 
 def code_of(codes: Codes, prepare: Preprocessing, descriptors: Array, images: Maps) -> Array:
     found = values_of(prepare, codes.directions, descriptors, palette(images))
-    return (found - codes.centre) / codes.scale
+    return (found[:, : len(codes.scale)] - codes.centre) / codes.scale  # Some codes have no rings.
 
 
 def too_far(codes: Codes, gaps: Float[Array, "batch value"]) -> Float[Array, "batch"]:

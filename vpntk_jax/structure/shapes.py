@@ -8,8 +8,7 @@ from vpntk_jax.models.layers import Maps
 from vpntk_jax.privacy.report import Noised
 
 SIDES = (32, 64, 128)  # The next size would take hours on a CPU, so it must be asked for.
-# No generator that comes with the package draws finer detail, and a painter is far slower to.
-LARGEST_WITHOUT_LAYOUT = 64
+LARGEST_PROMPTED = 64  # No generator that comes with the package draws finer detail.
 
 _SOME_COLOUR = 0.02  # Grey pictures that were saved in colour differ from grey by less.
 _FEW = 0.2  # Colour that is dropped is lost for good, so a minority of images keeps it.

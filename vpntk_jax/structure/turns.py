@@ -4,6 +4,8 @@ Cells and tissue lie on a slide as they fell. Round cells share an outline, but 
 all that is left of their mean image is what turning leaves alone.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -39,13 +41,26 @@ def tolerable_noise(counts: Float[np.ndarray, "group"]) -> float:
     return float(np.sqrt(_WANTED_ERROR * np.sum(counts**2) / np.sqrt(2 * MARKS * len(counts))))
 
 
-def most_upright_share(
+class Uprightness(NamedTuple):
+    share: float  # How much of the marks the groups' means explain.
+    error: float
+
+    @property
+    def is_likely(self) -> bool:
+        return self.share >= UPRIGHT
+
+    @property
+    def allows_turns(self) -> bool:
+        """To turn a chest would be far worse than to leave a cell unturned."""
+        return self.share + 2 * self.error < UPRIGHT
+
+
+def uprightness(
     sums: Float[np.ndarray, "group mark"], noise: float, counts: Float[np.ndarray, "group"]
-) -> float:
-    """How much of the marks the groups' means explain, less the noise's energy, plus twice its
-    error. To turn a chest would be far worse than to leave a cell unturned."""
-    doubt = noise**2 * (2 * np.sqrt(2 * sums.size) - sums.size)
-    return float((np.sum(sums**2) + doubt) / np.sum(counts**2))
+) -> Uprightness:
+    """Less the noise's energy."""
+    energy, total = np.sum(sums**2) - sums.size * noise**2, np.sum(counts**2)
+    return Uprightness(float(energy / total), float(noise**2 * np.sqrt(2 * sums.size) / total))
 
 
 def turned(images: Maps, key: Array) -> Maps:

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import hashlib
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from vpntk_jax.classifier.combining import Site, combined_head
 from vpntk_jax.classifier.labeller import Labeller, Scorer, scorer_of
@@ -22,6 +23,8 @@ from vpntk_jax.synthesis.embedders import Embedders, tagged
 from vpntk_jax.synthesis.judging import budget_noise
 from vpntk_jax.synthesis.loss import Target, targets_of
 from vpntk_jax.synthesis.scoring import nearest_mean_scorer
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,7 +92,7 @@ class Releases:
     @property
     def strengths(self) -> Float[np.ndarray, "group"]:
         """Each group's size over the smallest useful one. Independent noises add in squares."""
-        return np.linalg.norm(self._counts.clip(min=1) * (self.rows >= 0) / self._least, axis=0)
+        return np.linalg.norm(self._counts.clip(min=1) * self._embeds / self._least, axis=0)
 
     @property
     def sizes_over_noise(self) -> Float[np.ndarray, "group"]:
@@ -101,9 +104,7 @@ class Releases:
     def shares(self) -> Float[np.ndarray, "part group"]:
         """Each part's say in each group: the inverse of its mean's variance, which is 1/n from
         sampling and, over the few dozen directions that a fit learns, (5σ/n)² from the noise."""
-        sizes = self._counts.clip(min=1)
-        precisions = (self.rows >= 0) * sizes**2 / (sizes + self._least**2)
-        return precisions / precisions.sum(axis=0)
+        return self._precisions / self._precisions.sum(axis=0)
 
     @functools.cached_property
     def explained(self) -> float | None:
@@ -139,6 +140,7 @@ class Releases:
                 {
                     view: Target(target.means[rows], target.energy, shares.astype(np.float32))
                     for view, target in targets_of(part, strengths).items()
+                    if view in part.networks
                 }
             )
         return tagged(found)
@@ -171,6 +173,15 @@ class Releases:
         return np.array([np.where(rows >= 0, part.counts[rows], 0) for part, rows in pairs])
 
     @property
+    def _embeds(self) -> Bool[np.ndarray, "part group"]:
+        return (self.rows >= 0) & np.array([[bool(part.networks)] for part in self.parts])
+
+    @property
+    def _precisions(self) -> Float[np.ndarray, "part group"]:
+        sizes = self._counts.clip(min=1)
+        return self._embeds * sizes**2 / (sizes + self._least**2)
+
+    @property
     def _least(self) -> Float[np.ndarray, "part 1"]:
         return np.array([[part.privacy.smallest_useful_class] for part in self.parts])
 
@@ -188,16 +199,45 @@ def together(release: Release | Sequence[Release]) -> Releases:
     releases = Releases(parts)  # type: ignore[arg-type]
     _require_alike(releases)
     releases.claim(disjoint=False)  # Refuses unlike guarantees, and the same release twice.
-    return releases
+    return _in_one_shape(releases)
+
+
+def _in_one_shape(releases: Releases) -> Releases:
+    """Each site's noised looks choose its size and channels, and it cannot release again. So the
+    fit takes the shape with the most say, and other sites give only their labellers and counts."""
+    shapes = [(p.settings.size, p.settings.channels, p.backbone.input_size) for p in releases.parts]
+    says = {shape: releases._precisions[[shape == own for own in shapes]] for shape in shapes}
+    whole = {shape: say.sum() for shape, say in says.items() if say.any(axis=0).all()}
+    if not whole:
+        raise InputError(
+            "these releases differ in --size or --channels, and no shape has every class. Fit them "
+            "apart, and join their samples"
+        )
+    lead = releases.parts[shapes.index(chosen := max(sorted(whole), key=whole.__getitem__))]
+    parts = list(releases.parts)
+    for number in (n for n, shape in enumerate(shapes) if shape != chosen):
+        _log.warning("Release %d sees images in another shape, so it only labels", number + 1)
+        parts[number] = dataclasses.replace(
+            parts[number],
+            settings=lead.settings,
+            backbone=lead.backbone,
+            statistics={},
+            networks={},
+            layout=None,
+            coding=None,
+            stored_checksum=parts[number].checksum,
+        )
+    return Releases(tuple(parts))
 
 
 def _require_alike(releases: Releases) -> None:
     def terms(part: Release, names: Sequence[str]) -> dict[str, object]:
-        own = {
-            name: vars(part.settings)[name] for name in ("size", "channels", "quality", "method")
-        }
-        return own | {
-            "backbone": part.backbone,
+        return {
+            "quality": part.settings.quality,
+            "method": part.settings.method,
+            "backbone": dataclasses.replace(
+                part.backbone, input_size=releases.parts[0].backbone.input_size
+            ),
             "framing": part.preparation.framing,
             "window": part.preparation.window,
             "multi_label": part.multi_label,

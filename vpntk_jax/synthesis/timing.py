@@ -12,6 +12,7 @@ import numpy as np
 from vpntk_jax.data.batches import batch_size_for
 from vpntk_jax.models.backbones.base import Backbone
 from vpntk_jax.models.backbones.loading import blank_backbone
+from vpntk_jax.models.backbones.vit import hastened
 from vpntk_jax.models.generators.base import zero_prompts
 from vpntk_jax.models.generators.loading import default_generator, load_generator
 from vpntk_jax.models.layers import Maps
@@ -38,7 +39,7 @@ def timed(quality: str, size: int, channels: int) -> Timing:
     batch = batch_size_for(max(size, 64))
     images = np.zeros((batch, size, size, channels), np.float32)
     viewer = blank_backbone("resnet18", preset.backbone_input(size))
-    labeller = blank_backbone(preset.labeller_backbone, preset.labeller_size(size))
+    labeller = hastened(blank_backbone(preset.labeller_backbone, preset.labeller_size))
     generator = load_generator(default_generator(size), size)
     latents = np.zeros((batch, generator.latent_size), np.float32)
     key = jax.random.key(0)

@@ -9,6 +9,7 @@ CASES = [
     ("resnet18", 70),
     ("resnet50", 64),
     ("convnext_tiny", 72),
+    ("vit_s16", 224),
     ("vit_b16", 224),
     ("vit_b16", 96),
     ("dinov2_small", 112),
@@ -29,7 +30,7 @@ def original_outputs(name, size):
 
     pixels = torch.from_numpy((pattern(size) + 1) / 2)
     mean, stddev = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-    if name == "vit_b16":
+    if name.startswith("vit"):
         mean = stddev = [0.5] * 3
     pixels = ((pixels - torch.tensor(mean)) / torch.tensor(stddev)).permute(0, 3, 1, 2)
     with torch.no_grad():
@@ -42,6 +43,12 @@ def original_outputs(name, size):
             last, stages = model.forward_intermediates(pixels)
             stages = [maps.permute(0, 2, 3, 1) for maps in stages]
             features = model.forward_head(last, pre_logits=True)
+        elif name == "vit_s16":
+            model = timm.create_model("vit_small_patch16_224.augreg_in21k", pretrained=True).eval()
+            last, stages = model.forward_intermediates(
+                pixels, [2, 5, 8, 11], norm=True, output_fmt="NLC"
+            )
+            features = last[:, 0]
         else:
             vit = name == "vit_b16"
             repository = "google/vit-base-patch16-224" if vit else "facebook/dinov2-small"

@@ -22,6 +22,7 @@ from vpntk_jax.data.sources.features import FeatureTable
 from vpntk_jax.embedding.passes import features_of
 from vpntk_jax.embedding.programs import unrounded
 from vpntk_jax.models.backbones.base import Backbone
+from vpntk_jax.models.backbones.vit import hastened
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Columns, Rows
 from vpntk_jax.runtime import devices
@@ -44,7 +45,7 @@ def described(data: PrivateData, extractor: Extractor) -> Described:
 
 def described_pixels(backbone: Backbone, batches: Iterable[Rows], count: int) -> Described:
     """The descriptors of the first `count` rows, from their "pixels" of any size, in 16 bits."""
-    program, batches = RowProgram(_compact, backbone), iter(batches)
+    program, batches = RowProgram(_compact, hastened(backbone)), iter(batches)
     first = next(batches)
     each, side, _, channels = first.columns["pixels"].shape
     made_up = prior.made_up_images(side)[..., :channels]

@@ -119,13 +119,18 @@ def _rescaled(account: Account, data: Rows, size: float, prepare: Preprocessing)
     line, noise = CLASSIFIER["scales"], _mean_noise(account, size, prepare.outputs)
     if line.noise_after(noise) > _NOISIEST_SCALES:
         return prepare
-    query = Query(purpose=Purpose.SCALES, share=line.share_for(noise), shape=(prepare.outputs,))
+    prepare = prepare._replace(remainder=None, blur=None)  # Where scales pay, these are small.
+    return rescaled(prepare, noised_sizes(account, data, prepare, line.share_for(noise)).value)
+
+
+def noised_sizes(account: Account, data: Rows, prepare: Preprocessing, share: float) -> Noised:
+    """Each coordinate's, summed over the rows' directions."""
 
     def sizes(rows: np.ndarray) -> Factors:
         return as_factors(np.abs(directions(rows)))
 
-    prepare = prepare._replace(remainder=None, blur=None)  # Where scales pay, these are small.
-    return rescaled(prepare, _of_rows(account, "scales", query, data, prepare, sizes).value)
+    query = Query(purpose=Purpose.SCALES, share=share, shape=(prepare.outputs,))
+    return _of_rows(account, "scales", query, data, prepare, sizes)
 
 
 def _mean_noise(account: Account, size: float, width: int) -> float:

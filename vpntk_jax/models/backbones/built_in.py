@@ -39,6 +39,13 @@ BACKBONES = {
         telltale="conv_dw.weight",
         trained_on=f"ImageNet-22k, {_IMAGENET_TERMS}",
     ),
+    "vit_s16": BuiltIn(
+        repository="timm/vit_small_patch16_224.augreg_in21k",
+        revision="e92009a28e352478c6e975418e05faa03b337559",
+        architecture=TIMM_MODELS["vit_small_patch16_224"],
+        telltale="attn.qkv.weight",
+        trained_on=f"ImageNet-21k, {_IMAGENET_TERMS}",
+    ),
     "vit_b16": BuiltIn(
         repository="google/vit-base-patch16-224",
         revision="3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",

@@ -1,6 +1,6 @@
 """Strict reading of pretrained tensors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -21,6 +21,13 @@ class Checkpoint:
     def strip_prefix(self, prefix: str) -> None:
         """A model that was saved with a head has its own tensors under a prefix."""
         self._unused = {name.removeprefix(prefix): value for name, value in self._unused.items()}
+
+    def split_layer(self, name: str, parts: Sequence[str]) -> None:
+        """Shares out a layer's outputs, if the checkpoint has it, equally among `parts`."""
+        for kind in ("weight", "bias"):
+            if (joined := self._unused.pop(f"{name}.{kind}", None)) is not None:
+                pieces = np.array_split(np.atleast_1d(joined), len(parts))
+                self._unused |= {f"{p}.{kind}": x for p, x in zip(parts, pieces, strict=True)}
 
     def take(self, name: str, *shape: int | None) -> np.ndarray:
         """None in `shape` stands for any length."""

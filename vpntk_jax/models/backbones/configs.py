@@ -28,6 +28,19 @@ TIMM_MODELS: dict[str, Architecture] = {
     "convnext_base": convnext.Architecture(depths=_DEEP, widths=(128, 256, 512, 1024)),
     "convnext_large": convnext.Architecture(depths=_DEEP, widths=(192, 384, 768, 1536)),
     "convnext_xlarge": convnext.Architecture(depths=_DEEP, widths=(256, 512, 1024, 2048)),
+} | {
+    f"vit_{name}_patch16_224": vit.Architecture(
+        layout=vit.TIMM,
+        depth=12,
+        width=width,
+        heads=width // 64,
+        hidden=4 * width,
+        patch=16,
+        trained_grid=14,
+        norm_epsilon=1e-6,
+        scaling=SIGNED,
+    )
+    for name, width in (("tiny", 192), ("small", 384), ("base", 768))
 }
 _MOST_BLOCKS, _MOST_WIDTH = 64, 16_384
 
@@ -73,12 +86,13 @@ def _timm(config: Config) -> Architecture:
     # Such as output_stride, which changes the model and none of its tensors' shapes.
     if unknown := set(config.get("model_args") or ()) - {"in_chans", "num_classes"}:
         raise InputError(f"model_args are not supported: {', '.join(sorted(unknown))}")
-    require_choice("global_pool", config.get("global_pool", "avg"), ("avg",))
+    architecture = TIMM_MODELS[config["architecture"]]
+    pool = "token" if isinstance(architecture, vit.Architecture) else "avg"
+    require_choice("global_pool", config.get("global_pool", pool), (pool,))
     channels, *size = own.get("input_size", (3, 224, 224))
     channels = (config.get("model_args") or {}).get("in_chans", channels)
     require_choice("the number of channels", channels, (1, 3))
     scaling = _scaling(own.get("mean", IMAGENET.mean), own.get("std", IMAGENET.stddev), channels)
-    architecture = TIMM_MODELS[config["architecture"]]
     return dataclasses.replace(architecture, scaling=scaling, usual_size=_side(size[0]))
 
 

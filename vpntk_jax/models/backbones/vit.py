@@ -1,4 +1,4 @@
-"""ViT (arXiv 2010.11929) and DINOv2 (arXiv 2304.07193), from transformers' checkpoints."""
+"""ViT (arXiv 2010.11929) and DINOv2 (arXiv 2304.07193), from timm's and transformers' checkpoints."""
 
 import dataclasses
 from collections.abc import Callable
@@ -10,9 +10,10 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from vpntk_jax.models.backbones.base import Scaling, in_float32, quarters
+from vpntk_jax.models.backbones.base import Backbone, Scaling, in_float32, quarters
 from vpntk_jax.models.backbones.checkpoint import Checkpoint
 from vpntk_jax.models.layers import Maps, dense, gelu, standardise
+from vpntk_jax.runtime import halves
 
 Tokens = Float[Array, "batch token channel"]
 
@@ -31,15 +32,32 @@ class Layout(NamedTuple):
     """What a checkpoint calls things."""
 
     prefix: str
-    norms: tuple[str, str]
-    mlp: tuple[str, str]
-    layer_scale: bool
+    norms: tuple[str, str] = ("norm1", "norm2")
+    mlp: tuple[str, str] = ("mlp.fc1", "mlp.fc2")
+    layer_scale: bool = False
+    embeddings: tuple[str, str, str] = (  # Of patches, positions and the class token.
+        "embeddings.patch_embeddings.projection",
+        "embeddings.position_embeddings",
+        "embeddings.cls_token",
+    )
+    block: str = "encoder.layer.{}"
+    attention: str = "attention.attention"
+    merge: str = "attention.output.dense"
+    last_norm: str = "layernorm"
 
 
 VIT = Layout(
-    "vit.", ("layernorm_before", "layernorm_after"), ("intermediate.dense", "output.dense"), False
+    "vit.", ("layernorm_before", "layernorm_after"), ("intermediate.dense", "output.dense")
 )
-DINOV2 = Layout("dinov2.", ("norm1", "norm2"), ("mlp.fc1", "mlp.fc2"), True)
+DINOV2 = Layout("dinov2.", layer_scale=True)
+TIMM = Layout(
+    "",
+    embeddings=("patch_embed.proj", "pos_embed", "cls_token"),
+    block="blocks.{}",
+    attention="attn",
+    merge="attn.proj",
+    last_norm="norm",
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -80,9 +98,16 @@ class _Dense(nnx.Module):
         bias = checkpoint.take(f"{name}.bias", outputs) if biased else np.zeros(outputs, np.float32)
         self.kernel = nnx.Param(jnp.asarray(kernel * gain))
         self.bias = nnx.Param(jnp.asarray(bias * gain))
+        self.transposed: nnx.Param | None = nnx.data(None)
+
+    def halve(self) -> None:
+        kernel = np.asarray(self.kernel[...]).astype(jnp.bfloat16)
+        self.kernel, self.transposed = (nnx.Param(jnp.asarray(x)) for x in (kernel, kernel.T))
 
     def __call__(self, tokens: Tokens) -> Tokens:
-        return dense(tokens, self.kernel[...]) + self.bias[...]
+        if self.transposed is None:
+            return dense(tokens, self.kernel[...]) + self.bias[...]
+        return halves.product(tokens, self.kernel[...], self.transposed[...]) + self.bias[...]
 
 
 class _LayerNorm(nnx.Module):
@@ -107,13 +132,12 @@ class _Block(nnx.Module):
             _LayerNorm(checkpoint, f"{name}.{norm}", architecture) for norm in layout.norms
         )
         biased = architecture.attention_bias
+        parts = [f"{name}.{layout.attention}.{part}" for part in ("query", "key", "value")]
+        checkpoint.split_layer(f"{name}.{layout.attention}.qkv", parts)  # timm joins them.
         self.query, self.key, self.value = (
-            _Dense(checkpoint, f"{name}.attention.attention.{part}", width, width, biased=biased)
-            for part in ("query", "key", "value")
+            _Dense(checkpoint, part, width, width, biased=biased) for part in parts
         )
-        self.merge = _Dense(
-            checkpoint, f"{name}.attention.output.dense", width, width, attention_gain
-        )
+        self.merge = _Dense(checkpoint, f"{name}.{layout.merge}", width, width, attention_gain)
         widen, narrow = ("mlp.weights_in", "mlp.weights_out") if architecture.gated else layout.mlp
         self.widen = _Dense(checkpoint, f"{name}.{widen}", width, hidden * (1 + architecture.gated))
         self.narrow = _Dense(checkpoint, f"{name}.{narrow}", hidden, width, mlp_gain)
@@ -146,31 +170,28 @@ class VisionTransformer(nnx.Module):
 
     def __init__(self, checkpoint: Checkpoint, input_size: int, architecture: Architecture):
         self.input_size, self.architecture = input_size, architecture
-        checkpoint.strip_prefix(architecture.layout.prefix)
-        checkpoint.drop_layers("classifier", "pooler.dense")
+        checkpoint.strip_prefix((layout := architecture.layout).prefix)
+        checkpoint.drop_layers("classifier", "pooler.dense", "head")
         checkpoint.drop(["embeddings.mask_token"])
         width, patch, trained = architecture.width, architecture.patch, architecture.trained_grid
-        projection, channels = (
-            "embeddings.patch_embeddings.projection",
-            architecture.scaling.channels,
-        )
+        (projection, places, token), channels = layout.embeddings, architecture.scaling.channels
         kernel = checkpoint.take(f"{projection}.weight", width, channels, patch, patch)
         self.projection = nnx.Param(jnp.asarray(kernel.transpose(2, 3, 1, 0).reshape(-1, width)))
 
-        positions = checkpoint.take("embeddings.position_embeddings", 1, trained**2 + 1, width)
+        positions = checkpoint.take(places, 1, trained**2 + 1, width)
         weights = _bicubic_weights(trained, input_size // patch)
         grid = positions[0, 1:].reshape(trained, trained, width)
         grid = np.einsum("ay,bx,yxc->abc", weights, weights, grid, optimize=True)
         bias = checkpoint.take(f"{projection}.bias", width)
         self.positions = nnx.Param(jnp.asarray(grid.reshape(-1, width) + bias))
-        class_token = checkpoint.take("embeddings.cls_token", 1, 1, width)
+        class_token = checkpoint.take(token, 1, 1, width)
         self.class_token = nnx.Param(jnp.asarray(class_token + positions[:, :1]))
 
         self.blocks = nnx.List(
-            _Block(checkpoint, f"encoder.layer.{i}", architecture)
+            _Block(checkpoint, layout.block.format(i), architecture)
             for i in range(architecture.depth)
         )
-        self.norm = _LayerNorm(checkpoint, "layernorm", architecture)
+        self.norm = _LayerNorm(checkpoint, layout.last_norm, architecture)
 
     def stages(self, images: Maps) -> tuple[Maps, ...]:
         return self.stages_and_features(images)[0]
@@ -202,6 +223,18 @@ class VisionTransformer(nnx.Module):
         tokens += self.positions[...]
         tokens = jnp.concatenate([jnp.tile(self.class_token[...], (batch, 1, 1)), tokens], axis=1)
         return [tokens, *[tokens := block(tokens) for block in self.blocks]]
+
+
+def hastened(backbone: Backbone) -> Backbone:
+    """A transformer's copy in `halves`, where those are faster. A ConvNeXt would gain a fifth, and
+    its few huge channels would drown the others' bits."""
+    if not (isinstance(backbone, VisionTransformer) and halves.are_faster()):
+        return backbone
+    copy = jax.tree.map(lambda weights: weights, backbone)
+    for block in copy.blocks:
+        for layer in (block.query, block.key, block.value, block.merge, block.widen, block.narrow):
+            layer.halve()
+    return copy
 
 
 def _bicubic_weights(source: int, target: int) -> np.ndarray:

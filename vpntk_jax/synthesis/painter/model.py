@@ -33,12 +33,12 @@ from vpntk_jax.synthesis.painter import network
 from vpntk_jax.synthesis.parameters import Parameters
 
 _VIEW = "descriptor"
-_CODE_WEIGHT = 0.8
+_CODE_WEIGHT = 0.08  # More gives noisier gradients, and coarser images.
 _TELLING_WEIGHT = 3.0  # Of the labeller's directions, which are weak beside the background's.
 _PALETTE_WEIGHT = 4.0  # Its gradient is sure, and would be drowned in the backbone's.
 # A kernel's pull fades far from the data, where a painter starts. That of these two does not.
-_FAR_WEIGHT, _MOMENTS_WEIGHT = 0.7, 1.3
-_DESCRIPTOR_WEIGHT, _TEXTURE_WEIGHT = 15.0, 3.0  # Against a view of the whole image.
+_FAR_WEIGHT, _MOMENTS_WEIGHT = 0.08, 0.2
+_DESCRIPTOR_WEIGHT, _TEXTURE_WEIGHT = 6.0, 3.0  # The textures are averaged with the descriptor.
 # Centred descriptors may have a mean of 0, and a view's loss is relative to its mean. So each gets
 # a constant coordinate.
 _CONSTANT = 0.3
@@ -97,7 +97,8 @@ class Lessons:
         *stages, last = stages_of(self.backbone, shifted(images, shift_key))
         # The last stage's gradient is several times the others', and mostly noise.
         found = descriptor_of((*stages, jax.lax.stop_gradient(last) if stages else last))
-        views, strayed = look(images), jnp.zeros(())
+        views = {view: tokens for view, tokens in look(images).items() if is_texture(view)}
+        strayed = jnp.zeros(())
         for number, (codes, prepare) in enumerate(
             zip(self.painter.codes, self.preprocessing, strict=True)
         ):
@@ -162,7 +163,7 @@ def _importance(codes: Codes) -> Float[Array, "value"]:
 
 def _moments_gap(tokens: Array, view: str, statistics: Statistics) -> Float[Array, ""]:
     """How far the mean and the spread of all tokens lie from the released ones."""
-    tokens = statistics.standardise(tokens).reshape(-1, tokens.shape[-1])
+    tokens = statistics._replace(whitening=None).standardise(tokens).reshape(-1, tokens.shape[-1])
     spreads = jnp.sqrt(tokens.var(axis=0) + _LEAST_VARIANCE / tokens.shape[1])
     gaps = jnp.linalg.norm(spreads) - 1 if is_pixels(view) else spreads - spreads_of(statistics)
     return jnp.sum(tokens.mean(axis=0) ** 2) + jnp.sum(gaps**2)

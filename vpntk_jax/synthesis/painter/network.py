@@ -17,13 +17,13 @@ from vpntk_jax.models.layers import Maps, convolve, dense, double_bilinear, leak
 
 Weights = dict[str, Array]
 
-# The width of the maps of each side, by the images' size. Large images get their last doubling from
-# one convolution that gives four pixels at once, which costs a fifth as much as another level.
+# The width of the maps of each side, by the images' size. Large images are enlarged by a third at
+# the end: the backbones see no finer, and patterns grow in whatever they cannot see.
 _WIDTHS = {
     32: {4: 96, 8: 96, 16: 48, 32: 24},
     64: {4: 96, 8: 96, 16: 64, 32: 32, 64: 16},
-    128: {4: 96, 8: 96, 16: 64, 32: 32, 64: 24},
-    256: {4: 96, 8: 96, 16: 64, 32: 32, 64: 24, 128: 16},
+    128: {6: 96, 12: 96, 24: 48, 48: 32, 96: 16},
+    256: {6: 96, 12: 96, 24: 48, 48: 32, 96: 16, 192: 16},
 }
 _COARSE_LEVELS = 3  # These have two layers, and wrap around.
 _COLOUR_LEVELS = 3  # The finest, each of which adds to the image.
@@ -31,8 +31,6 @@ _STYLE, _NOISE_MAPS = 128, 6
 _FIRST_NOISE = (1.0, 0.7, 0.3, 0.1, 0.1, 0.1)
 _RINGS = (8.0, 2.0)
 _CLASS_GAIN = 3.0
-# Outside the weights, or each of Adam's steps would shake the whole image.
-_DETAIL_GAIN = 0.25
 _OVERSHOOT = 1.05  # So that black and white are within the reach of tanh.
 
 
@@ -54,8 +52,6 @@ def first_weights(size: int, channels: int, values: int, groups: int, key: Array
             weights[f"{name}.bias"], inputs = jnp.zeros(2 * width), width
         if side > max(widths) >> _COLOUR_LEVELS:
             drawn[f"colour{side}"] = (0.12, width, channels)
-    if size not in widths:
-        drawn["detail"] = (0.1, 9 * inputs, 4 * channels)
     matrices = _normals(key, [shape for _, *shape in drawn.values()])
     for (name, (gain, rows, _)), matrix in zip(drawn.items(), matrices, strict=True):
         weights[name] = gain / rows**0.5 * matrix
@@ -89,13 +85,12 @@ def paint(
             own = dense(found, weights[f"colour{side}"])
             images = own if images is None else own + double_bilinear(images)
     assert images is not None
-    if size not in sides:
-        squares = _convolve(found, weights["detail"]).reshape(*found.shape[:3], 2, -1)
-        detail = _DETAIL_GAIN * squares.swapaxes(2, 3).reshape(batch, size, size, -1)
-        for axis in (1, 2):  # Or a checkerboard grows, which the backbones hardly see.
-            detail = (detail + jnp.roll(detail, 1, axis)) / 2
-        images = double_bilinear(images) + detail
-    return _OVERSHOOT * jnp.tanh(images + weights["colour.bias"])
+    images = _OVERSHOOT * jnp.tanh(images + weights["colour.bias"])
+    if size in sides:
+        return images
+    margin = sides[-1] // 32  # The fine layers' padding shows there.
+    images = images[:, margin:-margin, margin:-margin]
+    return jax.image.resize(images, (batch, size, size, images.shape[-1]), "cubic")
 
 
 def _layers(level: int, side: int) -> Iterator[str]:

@@ -15,6 +15,7 @@ from vpntk_jax.disk import storage
 from vpntk_jax.embedding.views import is_texture
 from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.backbones.loading import reload_backbone
+from vpntk_jax.models.backbones.vit import hastened
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.presets.quality import Effort, Quality
 from vpntk_jax.structure.codes import SUMS, Codes
@@ -68,10 +69,10 @@ class Painted:
             releases.settings.channels,
             all(coding.turnable for coding in codings),
         )
-        largest = max(releases.parts, key=lambda part: part.counts.sum())
+        largest = max((part for _, part, _ in held), key=lambda part: part.counts.sum())
         lessons = Lessons(
             painter,
-            reload_backbone(codings[0].backbone, releases.weights),
+            hastened(reload_backbone(codings[0].backbone, releases.weights)),
             tuple(coding.preprocessing for coding in codings),
             {view: each for view, each in largest.statistics.items() if is_texture(view)},
         )

@@ -141,7 +141,7 @@ def painted_and_coded(folder):
         "drawn": drawn,
         "values": jax.jit(values_of)(
             coding.preprocessing, coding.codes.directions, described, jax.jit(palette)(images)
-        ),
+        )[:, : len(coding.codes.scale)],
         "scores": scorer_of(fitted.labeller, Backbone())(to_pixels(np.asarray(images))),
     }
 

@@ -35,6 +35,19 @@ def test_data_far_past_the_clips_is_not_left_too_large(stretch):
     assert 0.4 < np.mean(np.sum(tokens**2, axis=1)) < 1.3
 
 
+@pytest.mark.parametrize(("count", "least", "most"), [(20_000, 0.2, 1), (20, 0, 0.05)])
+def test_a_stains_faint_hues_are_whitened_as_far_as_the_noise_allows(count, least, most):
+    view, stain = "texture.pixels", np.array([[6, 7, 3], [0.5, -0.6, 0.4], [0.4, 0, -0.8]])
+    tokens = (np.random.default_rng(1).normal(size=(20_000, 16, 3)) @ stain / 6).astype("f")
+    prior = stats.public_statistics([{view: RANDOM.normal(size=(100, 16, 3))}])
+    rows = rows_of(np.zeros(count, int), **{view: tokens[:count]})
+    account = Account(make_budget(epsilon=1), SeededNoise(0))
+    found = moments.noised_statistics(account, 0.1, [rows], prior, count, (view,))[view]
+    variances = np.linalg.eigvalsh(np.cov(found.standardise(tokens).reshape(-1, 3).T))
+    assert least < variances[0] / variances[-1] < most
+    assert 0.3 < variances.sum() < 3
+
+
 @pytest.mark.parametrize("noised_size", [-300, 0, 5])
 def test_hardly_any_data_falls_back_to_the_prior(noised_size):
     statistics = estimate(PRIVATE[:5], 0.1, noised_size)

@@ -42,7 +42,7 @@ def sums_before_noise(monkeypatch, tmp_path_factory, any_weights):
     def run(data, **options):
         seen.clear()
         out = run.out = tmp_path_factory.mktemp("out")
-        any_weights("convnext_tiny")
+        any_weights("vit_s16")
         options = {"classes": ["across", "down"], "ledger": "none"} | options
         vpntk_jax.release(data, epsilon=10, out=out, weights=any_weights(), **options)
         return dict(seen)
@@ -95,6 +95,7 @@ def test_a_person_adds_the_same_among_others_as_alone(
     whole, others, alone = found
     moved = distances(whole, others)
     assert {"labeller/images", "survey/turns", "codes/basis/moment"} <= moved.keys()
+    assert {"covariances/texture.stage1", "sums/texture.centre.pixels"} <= moved.keys()
     assert max(moved.values()) <= 1
     assert moved["counts"] == pytest.approx(0.5**0.5, abs=0.001)
     both = {name: (spend, total + alone[name][1]) for name, (spend, total) in others.items()}

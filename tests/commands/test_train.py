@@ -71,9 +71,9 @@ def test_a_release_keeps_its_privacy_json(clusters, no_spending, tmp_path):
 
 
 def test_images_from_a_folder_to_a_csv_and_maps(pretrained, photos, tmp_path):
-    pretrained("convnext_tiny", 32)
+    pretrained("vit_s16", 32)
     model = train(photos, ["across", "down"], epsilon=20, input_size=28, out=tmp_path / "model")
-    assert load_classifier(model).backbone.name == "convnext_tiny"
+    assert load_classifier(model).backbone.name == "vit_s16"
     out, maps = tmp_path / "p.csv", tmp_path / "maps"
     vpntk_jax.predict(model, photos / "down", out=out, maps=maps)
     rows = read_csv(out)
@@ -84,7 +84,7 @@ def test_images_from_a_folder_to_a_csv_and_maps(pretrained, photos, tmp_path):
     assert len(pictures) == len(rows)
     assert Image.open(pictures[0]).info["Description"].startswith("SENSITIVE")
     assert all(path.stat().st_mode & 0o077 == 0 for path in (out, maps, *pictures))
-    with pytest.raises(InputError, match="another backbone: convnext_tiny, not resnet50"):
+    with pytest.raises(InputError, match="another backbone: vit_s16, not resnet50"):
         vpntk_jax.predict(model, photos, backbone="resnet50")
     with pytest.raises(InputError, match="which is published"):
         vpntk_jax.predict(model, photos, maps=model.parent / "maps")

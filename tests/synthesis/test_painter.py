@@ -27,18 +27,17 @@ class Backbone(nnx.Module):
 def released(classes, seed):
     labels = np.array(classes * 150)
     random = np.random.default_rng(seed)
-    # Stains vary between images. Where they do not, the painter can collapse to one class.
-    grain = random.normal(0, 15, (300, 16, 16, 1)) + random.normal(0, 20, (300, 1, 1, 3))
+    grain = random.normal(0, 15, (300, 16, 16, 1))
     images = (grain + np.array([STAINS[name] for name in labels])[:, None, None]).clip(0, 255)
     data = vpntk_jax.Dataset(images.astype(np.uint8), labels, classes=classes)
-    budget, config = vpntk_jax.Accountant(epsilon=50), vpntk_jax.ReleaseConfig(codes=True)
-    return vpntk_jax.make_release(data, budget, config, backbone=Backbone())
+    return vpntk_jax.make_release(data, vpntk_jax.Accountant(epsilon=50), backbone=Backbone())
 
 
 def test_two_sites_codes_are_stored_and_painted_in_their_stains(tmp_path):
     first = released(["pink", "blue"], 0)
     again = vpntk_jax.Release.load(first.save(tmp_path), backbone=Backbone())
     chex.assert_trees_all_equal(again.coding.codes, first.coding.codes)
+    chex.assert_trees_all_equal(again.statistics, first.statistics)
     assert again.coding.turnable and again.layout is None
     algorithm = auto_fit([again, released(["blue", "pink"], 1)], config=FitConfig(steps=60))
     assert (algorithm.task.kind, algorithm.task.source) == ("painter", None)
@@ -46,6 +45,9 @@ def test_two_sites_codes_are_stored_and_painted_in_their_stains(tmp_path):
     images, labels = draw(algorithm, state, KEY, count=20)
     for label, name in enumerate(algorithm.classes):
         assert images[labels == label].mean(axis=(0, 1, 2)) == pytest.approx(STAINS[name], abs=25)
+    assert vpntk_jax.painter_fit(again).task.kind == "painter"
+    prompted = vpntk_jax.prompt_fit(again)  # Trying a generator on the same release stays free.
+    assert jax.eval_shape(prompted.step, KEY, jax.eval_shape(prompted.init, KEY))[1].loss.ndim == 0
     stored = Painted.of(algorithm.kernel, state).store()
     chex.assert_trees_all_equal(Painted.load(stored).store(), stored)
 

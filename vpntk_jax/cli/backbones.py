@@ -6,8 +6,8 @@ from vpntk_jax.cli.reading import READING
 FLAGS: dict[str, Flag] = {
     "backbone": (
         TEXT,
-        "convnext_tiny, resnet18, resnet50, dinov2_small, vit_b16, or the hub name or folder of "
-        "any ConvNeXt, ResNet, ViT or DINOv2.",
+        "vit_s16, vit_b16, dinov2_small, convnext_tiny, resnet18, resnet50, or the hub name or "
+        "folder of any ConvNeXt, ResNet, ViT or DINOv2.",
     ),
     "input_size": (
         WHOLE,

@@ -66,9 +66,9 @@ def _forecast(result: Result) -> str:
         f"Release size: {result['release_megabytes']:,.0f} MB\n"
         "If the images share a layout, as scans and faces do:\n"
         f"{_route(result['with_structure'])}\n"
-        "With --generator=painter, for cells and tissue:\n"
+        "If they are cells or tissue, or grey:\n"
         f"{_route(result['with_codes'])}\n"
-        f"Otherwise:\n{_route(result)}"
+        f"If they are photographs:\n{_route(result)}"
     )
 
 

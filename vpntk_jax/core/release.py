@@ -146,7 +146,9 @@ def _describer(config: ReleaseConfig, backbone: Any, weights: PathLike | None) -
     if METHODS[config.method].single_query:
         return None
     preset, is_usual = QUALITIES[config.quality], backbone in (_USUAL_BACKBONE,)
-    return _loaded(preset.labeller_backbone if is_usual else backbone, preset.labeller_size, weights)
+    return _loaded(
+        preset.labeller_backbone if is_usual else backbone, preset.labeller_size, weights
+    )
 
 
 def _public_pixels(settings: EmbeddingSettings) -> np.ndarray:

@@ -71,6 +71,16 @@ def refiner_fit(
     return auto_fit(release, "structure", optimiser, config)
 
 
+def painter_fit(
+    release: Release | Sequence[Release],
+    optimiser: Optimiser | None = None,
+    config: FitConfig = _USUAL,
+) -> Algorithm:
+    """A small network that paints images from the release's codes, with no pretrained generator.
+    The arguments are those of `prompt_fit`."""
+    return auto_fit(release, "painter", optimiser, config)
+
+
 def pool_fit(
     release: Release | Sequence[Release],
     pool: UInt8[np.ndarray, "image height width *channel"],

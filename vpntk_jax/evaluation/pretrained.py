@@ -17,8 +17,8 @@ from vpntk_jax.models.backbones.origins import (
     typed_folder,
 )
 
-# In order of preference; runs use ResNet18 and ConvNeXt by default. DINOv2 is like neither, and
-# learns more than ResNet50 from a second of fine-tuning.
+# In order of preference; runs use ResNet18 and ViT-S by default. DINOv2 was trained like neither,
+# and learns more than ResNet50 from a second of fine-tuning.
 TO_FINE_TUNE = ("dinov2_small", "resnet50", "vit_b16")
 TO_PROBE = ("resnet50", "dinov2_small", "vit_b16")
 

@@ -9,9 +9,12 @@ import pathlib
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from vpntk_jax.runtime import cpu
+
+_HASH = np.uint32(0x9E3779B1)  # 2³² over the golden ratio.
 
 
 def are_faster() -> bool:
@@ -30,10 +33,15 @@ def product(inputs: Float[Array, "*batch inner"], kernel: Array, transposed: Arr
     return _product(inputs, kernel)
 
 
+def rounded(values: Array) -> Array:
+    """Up or down by a hash of all of a value's bits, and so without bias. Rounding to the nearest
+    would hide a difference in the last bit from the row check, but not from a whole data set."""
+    bits = values.astype(jnp.float32).view(jnp.uint32)
+    return ((bits + (bits * _HASH >> 16)) >> 16).astype(jnp.uint16).view(jnp.bfloat16)
+
+
 def _product(inputs: Array, kernel: Array) -> Array:
-    rows = inputs.reshape(-1, len(kernel)).astype(jnp.float32)
-    # Rounded by its bits, which is several times faster than XLA's conversion.
-    rows = ((rows.view(jnp.uint32) + 0x8000) >> 16).astype(jnp.uint16).view(jnp.bfloat16)
+    rows = rounded(inputs.reshape(-1, len(kernel)))
     outputs = jnp.dot(rows, kernel, precision="default", preferred_element_type=jnp.float32)
     return outputs.reshape(*inputs.shape[:-1], -1)
 

@@ -35,10 +35,11 @@ from vpntk_jax.synthesis.parameters import Parameters
 _VIEW = "descriptor"
 _CODE_WEIGHT = 0.08  # More gives noisier gradients, and coarser images.
 _TELLING_WEIGHT = 3.0  # Of the labeller's directions, which are weak beside the background's.
-_PALETTE_WEIGHT = 4.0  # Its gradient is sure, and would be drowned in the backbone's.
+_PALETTE_WEIGHT = 2.0  # Its gradient is sure, and would be drowned in the backbone's.
 # A kernel's pull fades far from the data, where a painter starts. That of these two does not.
 _FAR_WEIGHT, _MOMENTS_WEIGHT = 0.08, 0.2
-_DESCRIPTOR_WEIGHT, _TEXTURE_WEIGHT = 6.0, 3.0  # The textures are averaged with the descriptor.
+# Against a texture of the whole image. A cell's class shows in the middle, above all in its shades.
+_DESCRIPTOR_WEIGHT, _CENTRE_WEIGHT, _SHADES_WEIGHT = 3.0, 5 / 3, 10 / 3
 # Centred descriptors may have a mean of 0, and a view's loss is relative to its mean. So each gets
 # a constant coordinate.
 _CONSTANT = 0.3
@@ -95,7 +96,7 @@ class Lessons:
         images = devices.split_everywhere(images)
         # So that the painter cannot play to the backbone's grid of patches.
         *stages, last = stages_of(self.backbone, shifted(images, shift_key))
-        # The last stage's gradient is several times the others', and mostly noise.
+        # The last one's gradient is several times the others', and mostly noise.
         found = descriptor_of((*stages, jax.lax.stop_gradient(last) if stages else last))
         views = {view: tokens for view, tokens in look(images).items() if is_texture(view)}
         strayed = jnp.zeros(())
@@ -141,11 +142,12 @@ def descriptor_target(
 
 
 def by_texture(targets: dict[str, Target]) -> dict[str, Target]:
-    """Images with no layout say more in their texture than in what lies where."""
-    return {
-        view: target._replace(shares=target.shares * (_TEXTURE_WEIGHT if is_texture(view) else 1))
-        for view, target in targets.items()
-    }
+    def weight(view: str) -> float:
+        return (
+            _SHADES_WEIGHT if "centre.pixels" in view else _CENTRE_WEIGHT if "centre" in view else 1
+        )
+
+    return {view: t._replace(shares=t.shares * weight(view)) for view, t in targets.items()}
 
 
 def _with_constant(rows: Array | np.ndarray) -> Array:

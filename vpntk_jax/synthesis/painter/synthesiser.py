@@ -35,6 +35,7 @@ from vpntk_jax.synthesis.releases import Releases
 from vpntk_jax.synthesis.sampling import Drawer, draw_samples
 
 _REPULSION_RAMP = 150  # Steps. A painter starts further from the data than a generator does.
+_MEMORY = 0.9  # Longer than the method's own, since a step has only two images of a class.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Painted:
             jax.device_put(lessons),
             WithDescriptors(releases.embedders),  # type: ignore[arg-type]
             by_texture(releases.targets) | targets,
-            task.settings,
+            dataclasses.replace(task.settings, memory=task.settings.memory and _MEMORY),
             task.optimiser or muon(task.settings.steps, task.settings.shared_learning_rate),
             _REPULSION_RAMP,
         )

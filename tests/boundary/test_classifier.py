@@ -83,8 +83,9 @@ def moved(monkeypatch):
     ],
 )
 def test_one_unit_stays_within_the_sensitivity_of_every_look(
-    moved, value, multi_label, images, pca
+    moved, value, multi_label, images, pca, monkeypatch
 ):
+    monkeypatch.setattr("vpntk_jax.classifier.imbalance.are_too_rough", lambda _: True)
     features, labels = findings(400, 0)
     features += 2  # Far from the prior, so that the mean is taken twice.
     features[:images, ::2], labels[:images] = value, 1
@@ -101,7 +102,7 @@ def test_one_unit_stays_within_the_sensitivity_of_every_look(
     found = moved(job(0), job(images))
     lines = {name.removesuffix("/again").rpartition("/")[2] for name in found}
     unused = {"findings", "images" if images == 1 else "", "scales" if pca else "second_moment"}
-    assert lines == set(CLASSIFIER) - unused
+    assert lines == set(CLASSIFIER) - unused - {"recounts" if multi_label else ""}
     assert "mean/again" in found
     assert 0.5 < max(found.values()) <= 1
 
@@ -186,6 +187,17 @@ def test_a_class_of_one_in_twenty_is_not_ignored_by_default():
     assert usual.balanced
     assert accuracy(usual, test, small) > max(0.65, accuracy(plain, test, small) + 0.2)
     assert accuracy(usual, features[:8000], labels[:8000]) > 0.65
+
+
+@pytest.mark.parametrize(("sizes", "again"), [([3000, 150], True), ([9000, 900], False)])
+def test_weights_that_rest_on_a_small_count_get_a_finer_one(sizes, again):
+    labels = np.repeat([0, 1], sizes)
+    rows, errors = rows_of(labels, features=blobs(labels, 2, 0.6, 0)), []
+    for seed in range(8):
+        account = Account(make_budget(epsilon=1), SeededNoise(seed))
+        errors.append(train_head(rows, 2, account, Method(steps=1)).counts - sizes)
+        assert ("recounts" in [spend.name for spend in account.spends]) == again
+    assert np.std(errors) == pytest.approx(9 if again else 26, rel=0.4)
 
 
 def test_a_tiny_set_and_an_empty_class_give_finite_weights():

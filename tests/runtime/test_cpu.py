@@ -16,10 +16,10 @@ _PROGRAM = """
 import resource, time
 from vpntk_jax.runtime import cpu as memory
 memory.keep_freed_memory()
-blocks = [(b"x" * size, b"y" * (size // 100)) for size in [2**20] * 400]
+blocks = [(b"x" * size, b"y" * (size // 8)) for size in [2**20] * 400]
 blocks = [small for _, small in blocks]
 large = b"z" * (len(blocks) * 2**17)
-for _ in range(300):
+for _ in range(100):
     if (megabytes := memory._resident_pages() * resource.getpagesize() >> 20) < 400:
         break
     time.sleep(0.1)

@@ -140,7 +140,7 @@ def _held_out_size(world: Rows, account: Account) -> Any:
 
 def _scales(world: Rows, account: Account) -> Any:
     """The descriptors' own. A canary along one axis moves its scale as far as any row can."""
-    rows = world.with_columns(features=_squares(world.columns)["sums"].left[:, 0])
+    rows = world.with_columns(features=np.asarray(_squares(world.columns)["sums"].left[:, 0]))
     return preprocessing.noised_sizes(account, rows, Preprocessing(np.zeros(2)), share=1)
 
 

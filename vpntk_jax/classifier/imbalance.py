@@ -11,6 +11,7 @@ from vpntk_jax.privacy.report import Noised
 UNEVEN = 3.0  # From this ratio of class sizes on, a head is balanced unless the user says not.
 
 _SMALLEST_COUNT = 3.0  # A noised count is believed down to this many of its standard deviations.
+_SURE_COUNT = 10.0  # In the same unit.
 _LARGEST_RATIO = 50.0  # Past it, an empty class would be given every doubtful image.
 
 
@@ -23,6 +24,11 @@ def class_sizes(counts: Noised) -> Float[np.ndarray, "class"]:
 def is_uneven(counts: Noised) -> bool:
     sizes = class_sizes(counts)
     return bool(sizes.max() > UNEVEN * sizes.min())
+
+
+def are_too_rough(counts: Noised) -> bool:
+    """For `class_weights`. A small class that is counted a third short takes over the head."""
+    return bool(np.quantile(counts.value, 0.5, method="lower") < _SURE_COUNT * counts.noise_stddev)
 
 
 def class_weights(counts: Noised) -> Float[np.ndarray, "class"]:

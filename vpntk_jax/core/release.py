@@ -33,8 +33,8 @@ class ReleaseConfig:
 
     Attributes:
       size: the side of the synthetic images: 32, 64, 128 or 256. By default a noised look at the
-        images' own sizes decides, up to 128, or 64 for prompts; the paper's method and the baselines
-        take 32.
+        images' own sizes decides, up to 128, or 64 for prompts; the paper's method and the
+        baselines take 32.
       channels: 3 for colour, 1 for grey. By default a noised look decides; those methods take 3.
       quality: "fast", "standard" or "best".
       method: "default"; "paper" for VP-NTK as published; or the baselines "dp_ntk" and "dp_merf".

@@ -73,7 +73,8 @@ def palette(images: Maps) -> Float[Array, "batch colour"]:
     places = ((np.arange(side) + 0.5) / side - 0.5) ** 2
     ring = np.digitize(np.sqrt(places[:, None] + places), _RINGS)
     masks = ((ring == number).astype(np.float32) for number in range(1, len(_RINGS)))
-    rings = (jnp.sum(colours[:, :1] * (mask / mask.sum()), axis=(2, 3)) for mask in masks)
+    brightness = jnp.asarray(colours)[:, :1]
+    rings = (jnp.sum(brightness * (mask / mask.sum()), axis=(2, 3)) for mask in masks)
     return jnp.hstack([*means, spreads, *rings])
 
 

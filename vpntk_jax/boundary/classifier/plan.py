@@ -28,6 +28,7 @@ _LEAST_SHARE = 0.001
 # A holdout's share comes off first; see boundary/holdout.py.
 CLASSIFIER = {
     "counts": Line(0.02, "1 to its class"),
+    "recounts": Line(0.15, "the same, where unequal classes' weights rest on a small count"),
     "findings": Line(0.03, "in place of the counts: its labels and a 1, clipped together"),
     # Before each `mean` whose clip is not known, and before `novelty`.
     "distance": Line(0.01, "the logarithm of its distance over the expected one, within ±2", 0.03),

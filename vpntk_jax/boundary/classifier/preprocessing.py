@@ -35,10 +35,19 @@ _WIDEST_PCA = 1024  # Wider features are summed at random first: a moment's nois
 
 
 def noised_counts(account: Account, data: Rows, classes: int) -> Noised:
-    query = Query(
-        purpose=Purpose.COUNTS, share=CLASSIFIER["counts"].share, shape=(), classes=classes
-    )
-    return _noised(account, "counts", query, data, lambda chunk: ones(chunk["labels"]))
+    return _counted(account, "counts", data, classes)
+
+
+def recounted(account: Account, data: Rows, counts: Noised) -> Noised:
+    """The first counts and finer ones, each weighted by its precision."""
+    more = _counted(account, "recounts", data, len(counts.value))
+    part = counts.noise_stddev**2 / (counts.noise_stddev**2 + more.noise_stddev**2)
+    return Noised(counts.value + part * (more.value - counts.value), more.noise_stddev * part**0.5)
+
+
+def _counted(account: Account, name: str, data: Rows, classes: int) -> Noised:
+    query = Query(purpose=Purpose.COUNTS, share=CLASSIFIER[name].share, shape=(), classes=classes)
+    return _noised(account, name, query, data, lambda chunk: ones(chunk["labels"]))
 
 
 def noised_findings(account: Account, data: Rows, classes: int) -> tuple[Noised, float]:

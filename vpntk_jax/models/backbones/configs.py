@@ -28,7 +28,8 @@ TIMM_MODELS: dict[str, Architecture] = {
     "convnext_base": convnext.Architecture(depths=_DEEP, widths=(128, 256, 512, 1024)),
     "convnext_large": convnext.Architecture(depths=_DEEP, widths=(192, 384, 768, 1536)),
     "convnext_xlarge": convnext.Architecture(depths=_DEEP, widths=(256, 512, 1024, 2048)),
-} | {
+}
+TIMM_MODELS |= {
     f"vit_{name}_patch16_224": vit.Architecture(
         layout=vit.TIMM,
         depth=12,

@@ -1,4 +1,4 @@
-"""ViT (arXiv 2010.11929) and DINOv2 (arXiv 2304.07193), from timm's and transformers' checkpoints."""
+"""ViT (arXiv 2010.11929) and DINOv2 (arXiv 2304.07193), from timm's or transformers' files."""
 
 import dataclasses
 from collections.abc import Callable

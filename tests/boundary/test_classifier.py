@@ -4,6 +4,7 @@ from sklearn.metrics import roc_auc_score
 
 from vpntk_jax.boundary.classifier.plan import CLASSIFIER
 from vpntk_jax.boundary.classifier.training import Method, train_for_use, train_head
+from vpntk_jax.boundary.holdout import SHARES, SIZE_SHARE
 from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.classifier.novelty import novelty
 from vpntk_jax.classifier.operating_point import Target
@@ -11,6 +12,7 @@ from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.privacy.accountant import Account, GaussianMechanism
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise
+from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.rows import rows_of
 
 
@@ -102,7 +104,7 @@ def test_one_unit_stays_within_the_sensitivity_of_every_look(
     found = moved(job(0), job(images))
     lines = {name.removesuffix("/again").rpartition("/")[2] for name in found}
     unused = {"findings", "images" if images == 1 else "", "scales" if pca else "second_moment"}
-    assert lines == set(CLASSIFIER) - unused - {"recounts" if multi_label else ""}
+    assert lines == set(CLASSIFIER) - unused - {"recounts" if multi_label or pca else ""}
     assert "mean/again" in found
     assert 0.5 < max(found.values()) <= 1
 
@@ -198,6 +200,17 @@ def test_weights_that_rest_on_a_small_count_get_a_finer_one(sizes, again):
         errors.append(train_head(rows, 2, account, Method(steps=1)).counts - sizes)
         assert ("recounts" in [spend.name for spend in account.spends]) == again
     assert np.std(errors) == pytest.approx(9 if again else 26, rel=0.4)
+
+
+@pytest.mark.parametrize("pca", [None, 2])
+def test_every_look_together_fits_beside_the_largest_holdout(pca):
+    labels = np.repeat([0, 1], [60, 10])
+    account = Account(make_budget(epsilon=1), SeededNoise(0))
+    account.part("holdout", Purpose.HOLDOUT, SHARES[-1] + SIZE_SHARE)
+    method = Method(Remedies(pca=pca, reweight=True), Preprocessing(np.zeros(8), scale=np.ones(8)))
+    rows = rows_of(labels, features=2 + blobs(labels, 8, 0.1, 0))
+    head, _ = train_for_use(rows, 2, account, method, Target(0.9, 1, "rare"))
+    assert np.isfinite(head.weights).all() and account.share_left == pytest.approx(0, abs=1e-12)
 
 
 def test_a_tiny_set_and_an_empty_class_give_finite_weights():

@@ -98,7 +98,8 @@ def _start(data: Rows, classes: int, account: Account, method: Method) -> _Start
     else:
         counts = preprocessing.noised_counts(account, data, classes)
         balanced = imbalance.is_uneven(counts) if remedies.reweight is None else remedies.reweight
-        if balanced and imbalance.are_too_rough(counts):
+        # With a PCA, a holdout and a threshold too, nothing would be left for the descent.
+        if balanced and not remedies.pca and imbalance.are_too_rough(counts):
             counts = preprocessing.recounted(account, data, counts)
         weights = imbalance.class_weights(counts) if balanced else np.ones(classes)
         # Too small a size would make every step too long, so it is floored at its own noise.

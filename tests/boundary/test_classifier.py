@@ -213,6 +213,32 @@ def test_every_look_together_fits_beside_the_largest_holdout(pca):
     assert np.isfinite(head.weights).all() and account.share_left == pytest.approx(0, abs=1e-12)
 
 
+def test_a_small_set_does_not_ignore_a_class_of_three_in_ten():
+    def examples(seed):
+        labels = (np.arange(500) % 10 < 3).astype(int)
+        return blobs(labels, 2000, 0.03, seed) + 0.1, labels
+
+    features, labels = examples(0)
+    account = Account(make_budget(epsilon=1), SeededNoise(0))
+    head = train_head(rows_of(labels, features=features), 2, account, Method())
+    features, labels = examples(1)
+    assert head.balanced
+    assert min(accuracy(head, features[labels == c], c) for c in (0, 1)) > 0.6
+
+
+@pytest.mark.parametrize(("epsilon", "heeded"), [(0.1, False), (10, True)])
+def test_spreads_count_only_where_the_noise_allows(epsilon, heeded):
+    labels, spreads = np.arange(600) % 3, np.arange(40) % 2 > 0
+    prior = Preprocessing(np.zeros(40), scale=np.ones(40), spreads=spreads)
+    features = blobs(labels, 40, 0.1, 0)
+    head = spent(train_head, features, labels, Method(prior=prior), epsilon=epsilon)
+    changes = head.probabilities(np.where(spreads, -features, features)) - head.probabilities(
+        features
+    )
+    assert (np.abs(changes).max() > 1e-6) == heeded
+    assert head.preprocessing.spreads is None
+
+
 def test_a_tiny_set_and_an_empty_class_give_finite_weights():
     labels = np.array([0, 1])
     head = trained(blobs(labels, 8, 0.1, 0), labels, Remedies(pca=2, reweight=True), epsilon=0.01)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from vpntk_jax.models.backbones.base import Backbone
 from vpntk_jax.models.backbones.resnet import ResNet
@@ -69,11 +69,10 @@ def describe(kind: str, backbone: Backbone, images: Maps) -> Float[Array, "batch
 
 
 def blocks(stages: tuple[Maps, ...]) -> list[Block]:
-    """A deep stage has few positions and many channels, so it gives only its mean."""
     found = [
         block
         for depth, maps in enumerate(stages, 1)
-        for block in _moments(maps, deep=depth >= min(len(stages), _DEEP))
+        for block in _moments(maps, _only_mean(stages, depth))
     ]
 
     def normed(block: Block) -> Block:
@@ -83,10 +82,26 @@ def blocks(stages: tuple[Maps, ...]) -> list[Block]:
     return list(map(normed, found))
 
 
-def _moments(maps: Maps, deep: bool) -> Iterator[Block]:
+def are_spreads(backbone: Backbone) -> Bool[np.ndarray, "feature"]:
+    images = jax.ShapeDtypeStruct((1, backbone.input_size, backbone.input_size, 3), np.float32)
+    stages = jax.eval_shape(stages_of, backbone, images)
+    return np.concatenate(
+        [
+            np.repeat([False] if _only_mean(stages, depth) else [False, True] * 2, maps.shape[-1])
+            for depth, maps in enumerate(stages, 1)
+        ]
+    )
+
+
+def _only_mean(stages: tuple[Maps, ...], depth: int) -> bool:
+    """A deep stage has few positions and many channels."""
+    return depth >= min(len(stages), _DEEP) or stages[depth - 1].shape[1:3] == (1, 1)
+
+
+def _moments(maps: Maps, only_mean: bool) -> Iterator[Block]:
     _, height, width, channels = maps.shape
     tokens = maps.reshape(maps.shape[0], height * width, channels)
-    centre, only_mean = np.outer(_bell(height), _bell(width)), deep or height * width == 1
+    centre = np.outer(_bell(height), _bell(width))
     whole = np.full_like(centre, 1 / centre.size)
     for window in (whole,) if only_mean else (whole, centre):
         mean = (tokens * window.reshape(-1, 1)).sum(axis=1)

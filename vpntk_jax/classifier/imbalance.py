@@ -11,7 +11,8 @@ from vpntk_jax.privacy.report import Noised
 UNEVEN = 3.0  # From this ratio of class sizes on, a head is balanced unless the user says not.
 
 _SMALLEST_COUNT = 3.0  # A noised count is believed down to this many of its standard deviations.
-_SURE_COUNT = 10.0  # In the same unit.
+_SURE_COUNT, _WEAK_COUNT = 10.0, 15.0  # In the same unit.
+_MILDLY = 1.5  # In place of `UNEVEN`, with a weak count.
 _LARGEST_RATIO = 50.0  # Past it, an empty class would be given every doubtful image.
 
 
@@ -22,7 +23,11 @@ def class_sizes(counts: Noised) -> Float[np.ndarray, "class"]:
 
 
 def is_uneven(counts: Noised) -> bool:
-    sizes = class_sizes(counts)
+    """Under heavy noise a head learns little but the classes' sizes, so that far less than `UNEVEN`
+    makes it ignore the small one."""
+    sizes, noise = class_sizes(counts), counts.noise_stddev
+    if sizes.min() < _WEAK_COUNT * noise and sizes.max() > _MILDLY * sizes.min() + 2 * noise:
+        return True
     return bool(sizes.max() > UNEVEN * sizes.min())
 
 

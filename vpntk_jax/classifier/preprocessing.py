@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from vpntk_jax.disk import storage
 
@@ -33,6 +33,7 @@ class Preprocessing(NamedTuple):
     # taken from the noised mean itself, which lies this far on, less most of its noise's square.
     remainder: Float[np.ndarray, "output"] | None = None
     blur: float | None = None
+    spreads: Bool[np.ndarray, "feature"] | None = None  # A prior marks those of its descriptor.
 
     @property
     def parts(self) -> tuple["Preprocessing", ...]:

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.ndimage
 from jaxtyping import UInt8
 
-from vpntk_jax.classifier.preprocessing import Features, Preprocessing, unit_rows
+from vpntk_jax.classifier.descriptors import are_spreads
+from vpntk_jax.classifier.preprocessing import Features, Preprocessing, to_arrays, unit_rows
 from vpntk_jax.models.backbones.base import Backbone
 from vpntk_jax.models.backbones.vit import VisionTransformer
 
@@ -23,6 +24,7 @@ _IMAGES = 64
 _CLASS_TOKEN_WEIGHT = 2.0  # Else the thirteen other blocks drown it, which costs photos two points.
 _RIDGE = 0.3  # Of the neighbouring coordinates' variance. It keeps nearly dead channels quiet.
 _NEIGHBOURS = 65
+_MUTED = 1e9
 _SMALLEST_SPREAD = 0.01  # Of a usual coordinate: well above the rounding of float16.
 
 
@@ -35,7 +37,12 @@ def prior_of(backbone: Backbone, features: Features) -> Preprocessing:
     scale = np.sqrt(variance * len(variance) / (1 + _RIDGE))
     if isinstance(backbone, VisionTransformer):
         scale[-backbone.architecture.width :] /= _CLASS_TOKEN_WEIGHT
-    return Preprocessing(features.mean(axis=0), scale=scale)
+    return Preprocessing(features.mean(axis=0), scale=scale, spreads=are_spreads(backbone))
+
+
+def without_spreads(prior: Preprocessing) -> Preprocessing:
+    """Their scale is so large that they count for nothing, and no reader of a head need know."""
+    return prior._replace(scale=np.where(np.asarray(prior.spreads), _MUTED, 1) * prior.scale)
 
 
 def rescaled(prepare: Preprocessing, sizes: np.ndarray) -> Preprocessing:
@@ -48,11 +55,11 @@ def rescaled(prepare: Preprocessing, sizes: np.ndarray) -> Preprocessing:
 
 
 def to_json(prior: Preprocessing) -> dict[str, Any]:
-    return {"centre": prior.centre.tolist(), "scale": np.asarray(prior.scale).tolist()}
+    return {name: array.tolist() for name, array in to_arrays(prior).items()}
 
 
 def from_json(stored: Mapping[str, Any]) -> Preprocessing:
-    return Preprocessing(np.array(stored["centre"]), scale=np.array(stored["scale"]))
+    return Preprocessing(**{name: np.array(values) for name, values in stored.items()})  # type: ignore[arg-type]
 
 
 def made_up_images(size: int) -> Pixels:

@@ -19,7 +19,7 @@ FLAGS: dict[str, Flag] = {
     "positive": (TEXT, "The class for --sensitivity (default: of two, the one not called normal)."),
     "probabilities": (SWITCH, "Add a column p_CLASS for each class."),
     "public_data": (TEXT, "Public images or features for the PCA (default: 64 components)."),
-    "reweight": (SWITCH, "Weight classes equally (default: where their sizes differ threefold)."),
+    "reweight": (SWITCH, "Weight classes equally (default: where their sizes differ much)."),
     "sensitivity": (NUMBER, "Set the threshold so that this share of cases is found, as 0.95."),
 }
 QUALITY: dict[str, Flag] = {

@@ -79,7 +79,7 @@ def train(
       centre: subtract the noised mean.
       pca: keep this many components, fitted on `public_data` or else with noise.
       public_data: public images or features for the PCA, which then defaults to 64 components.
-      reweight: weight classes equally; by default, where their noised counts differ threefold.
+      reweight: weight classes equally; by default, where their noised counts differ much.
       neighbours: "add_remove" or "replace_one".
       person_column: protects whole persons, named by this column, TFDS feature or .npz array.
       person_pattern: the same, named by the first group of this regular expression in file names.

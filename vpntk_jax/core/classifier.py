@@ -39,7 +39,7 @@ class ClassifierConfig:
       input_size: the backbone's input in pixels.
       centre: subtract the features' noised mean.
       pca: keep this many components, fitted on public data or else with noise.
-      reweight: weight classes equally; by default, where their noised counts differ threefold.
+      reweight: weight classes equally; by default, where their noised counts differ much.
       sensitivity: set the threshold so that this share of `positive` is found.
       positive: that class; by default, of two classes the one that is not called normal.
       steps: of the descent; by default 20 to 80, by the noised size and the budget.

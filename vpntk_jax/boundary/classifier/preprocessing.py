@@ -15,7 +15,7 @@ from vpntk_jax.classifier.preprocessing import (
     random_basis,
     top_eigenvectors,
 )
-from vpntk_jax.classifier.prior import USUAL_DISTANCE, rescaled
+from vpntk_jax.classifier.prior import USUAL_DISTANCE, rescaled, without_spreads
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import Factors, as_factors, ones
 from vpntk_jax.privacy.report import Noised, Purpose
@@ -31,6 +31,7 @@ _FAR = 0.5  # A step of this part of the clip leaves room for a second, with a s
 _NEAREST = 1e-3
 _BLUR_TAKEN = 0.85  # Taking all of it off spreads the log distances past their clip.
 _NOISIEST_SCALES = 0.2
+_NOISIEST_SPREADS = 0.15  # Past this, they add more noise to the centre than they tell.
 _WIDEST_PCA = 1024  # Wider features are summed at random first: a moment's noise grows with them.
 
 
@@ -84,14 +85,18 @@ def fitted(
 ) -> tuple[Preprocessing, float]:
     """The way from features to the head's inputs; and how far from its centre rows lie."""
     prepare = prior or Preprocessing(np.zeros(data.columns["features"].shape[1]))
-    distance = USUAL_DISTANCE if prior else 1.0
+    distance, used = USUAL_DISTANCE if prior else 1.0, None
+    is_noisy = _mean_noise(account, size, prepare.outputs) > _NOISIEST_SPREADS
+    if prepare.spreads is not None and is_noisy and not remedies.pca:
+        prepare, used = without_spreads(prepare), ~prepare.spreads
+    prepare = prepare._replace(spreads=None)
     if remedies.pca and public is not None:  # First, since a narrow mean gets little noise.
         prepare = prepare._replace(basis=public_basis(prepare.rows(public), remedies.pca))
     elif remedies.pca and prepare.outputs > max(_WIDEST_PCA, remedies.pca):
         narrow = random_basis(prepare.outputs, max(_WIDEST_PCA, remedies.pca))
         prepare, distance = prepare._replace(basis=narrow), distance / 2
     if remedies.centre:
-        prepare, distance = _centred(account, data, size, prepare, distance)
+        prepare, distance = _centred(account, data, size, prepare, distance, used)
     if remedies.centre and prior and not remedies.pca:
         prepare = _rescaled(account, data, size, prepare)
     if remedies.pca and public is None:
@@ -100,26 +105,34 @@ def fitted(
 
 
 def _centred(
-    account: Account, data: Rows, size: float, prepare: Preprocessing, distance: float
+    account: Account,
+    data: Rows,
+    size: float,
+    prepare: Preprocessing,
+    distance: float,
+    used: np.ndarray | None,
 ) -> tuple[Preprocessing, float]:
     """With the noised centre; and how far from it rows are expected to lie.
 
     `distance` is that for the centre so far. A mean's noise grows with the clip, so a rough one
-    lets a second be far finer (CoinPress, arXiv 2006.06618).
+    lets a second be far finer (CoinPress, arXiv 2006.06618). Only coordinates that are `used`
+    move, or the others would bring their noise.
     """
-    share = CLASSIFIER["mean"].share_for(_mean_noise(account, size, prepare.outputs))
+    used = np.ones(prepare.outputs, bool) if used is None else used
+    share = CLASSIFIER["mean"].share_for(_mean_noise(account, size, used.sum()))
     for name in ("mean", "mean/again"):
         if name != "mean" or prepare.scale is not None or prepare.basis is not None:
             distance = _noised_distance(account, f"{name}/distance", data, size, prepare, distance)
         query = Query(purpose=Purpose.MEAN, share=share, shape=(prepare.outputs,), clip=distance)
         total, noise = _of_rows(account, name, query, data, prepare, as_factors)
-        step = total * max(0, 1 - noise**2 / max(np.mean(total**2), 1e-30)) / size
+        total = total * used
+        step = total * max(0, 1 - noise**2 / max(np.mean(total[used] ** 2), 1e-30)) / size
         moved = float(np.linalg.norm(step)) / distance
         prepare = prepare.moved(step := step / max(moved, 1))
         distance *= max(1 - moved**2, 0.05) ** 0.5
         if moved < _FAR:
             break
-    blur = _BLUR_TAKEN * prepare.outputs * (noise / size) ** 2
+    blur = _BLUR_TAKEN * used.sum() * (noise / size) ** 2
     return prepare._replace(remainder=total / size - step, blur=float(blur)), distance
 
 

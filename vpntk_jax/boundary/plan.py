@@ -16,8 +16,8 @@ class Line(NamedTuple):
     adds: str  # What one unit adds to the sum, at most.
 
 
-# A holdout's share comes off first. The survey and the structure (structure/shares.py) follow the
-# counts, with shares that depend on them; every later line shrinks in proportion to pay for them.
+# A holdout's share comes off first. The survey, the structure (structure/shares.py) and the tones
+# follow the counts, with shares that depend on them; every later line shrinks in proportion to pay for them.
 RELEASE = {
     "counts": Line(0.01, "1 to its class, or 1/√k to each of k labels, and then 1 to the size"),
     "labeller": Line(0.45, "as for a classifier, whose own plan divides this share"),
@@ -58,6 +58,25 @@ def share_for(look: str, tolerable_noise: float) -> float:
     """`tolerable_noise` is in units of the noise that the whole budget would put on one sum."""
     shares = [part * SURVEY[look].share for part in _PARTS]
     return next((share for share in shares if share * tolerable_noise**2 > 1), shares[-1])
+
+
+# Their share of ρ, by the least size of a typical class over the whole budget's noise. Smaller
+# classes, and images with several labels, get none.
+_TONES_BY_SIZE = {3000: 0.01, 1000: 0.04, 200: 0.08}
+TONES = {
+    "centre": Line(0.03, "its tones, clipped to 2.5"),
+    "scale": Line(0.05, "their distances from the centre, clipped to 1.25"),
+    "rough": Line(0.12, "its standardised tones, clipped at 1.25 √values, to its class"),
+    "scales": Line(0.15, "their distances from its class's mean, clipped at √values, to its class"),
+    "correlations": Line(0.08, "x xᵀ for its tones in its class's units, clipped at 1.56 × values"),
+    "means": Line(0.2, "as for rough, once those correlations are taken out"),
+    "covariances": Line(0.37, "x xᵀ for that less its class's mean, clipped alike, to its class"),
+}
+
+
+def share_of_tones(counts: np.ndarray, whole_noise: float) -> float:
+    typical = np.exp(np.log(counts.clip(min=1)).mean()) / whole_noise
+    return next((share for least, share in _TONES_BY_SIZE.items() if typical >= least), 0)
 
 
 # Of the line "codes". The first two have thousands of values, and so need the most.

@@ -1,8 +1,8 @@
 """Makes the release. This is the main job's only look at the sensitive images.
 
-In order: class counts; the survey; the structure, if there is a layout; the labeller; the codes,
-for a painter; each view's moments; and the class sums of the NTK embedding, standardised by those
-noised moments. A single-query method has the sums, and counts if it must. See plan.py.
+In order: class counts; the survey; the structure, if there is a layout; the tones; the labeller;
+the codes, for a painter; each view's moments; and the class sums of the NTK embedding, standardised
+by those moments. A single-query method has the sums, and counts if it must. See plan.py.
 """
 
 import dataclasses
@@ -17,9 +17,10 @@ from vpntk_jax.boundary.classifier.preprocessing import fitted
 from vpntk_jax.boundary.codes import palettes, release_codes
 from vpntk_jax.boundary.examples import PrivateData, pixel_passes
 from vpntk_jax.boundary.moments import noised_statistics
-from vpntk_jax.boundary.plan import RELEASE, WITH_CODES
+from vpntk_jax.boundary.plan import RELEASE, WITH_CODES, share_of_tones
 from vpntk_jax.boundary.structure import release_layout
 from vpntk_jax.boundary.survey import Counts, in_groups
+from vpntk_jax.boundary.tones import release_tones
 from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.classifier.labeller import Labeller
 from vpntk_jax.data.base import ImageSource
@@ -45,6 +46,7 @@ from vpntk_jax.structure.atlas import LARGEST_SIDE
 from vpntk_jax.structure.codes import Coding
 from vpntk_jax.structure.model import Layout
 from vpntk_jax.structure.survey import STRONG_LAYOUT
+from vpntk_jax.structure.tones import Tones
 
 # Past this many images, kept pixels make way for the descriptors.
 _MANY_IMAGES, _DESCRIPTOR_BYTES = 150_000, 8448
@@ -146,6 +148,9 @@ def noised_release(
     groups = len(data.classes.names) + data.classes.multi_label
     plan = WITH_CODES if surveyed.painted else RELEASE
     method = dataclasses.replace(method, views=PAINTED_VIEWS) if surveyed.painted else method
+    tones = None
+    if counts and not (method.single_query or data.classes.multi_label):
+        tones = _tones(own, account, surveyed, counts)
     left = account.share_left / (1 - RELEASE["counts"].share)
     shares = {name: left * line.share for name, line in plan.items()}
     labeller, coding = None, None
@@ -181,7 +186,17 @@ def noised_release(
         labeller=labeller,
         layout=surveyed.layout,
         coding=coding,
+        tones=tones,
     )
+
+
+def _tones(
+    data: PrivateData[ImageSource], account: Account, surveyed: Surveyed, counts: Counts
+) -> Tones | None:
+    if not (share := share_of_tones(counts.groups, account.noise_multiplier(1))):
+        return None
+    pixels = pixel_passes(data, surveyed.size, surveyed.channels, batch_size_for(surveyed.size))
+    return release_tones(account, share, pixels("Tones"), counts.groups)
 
 
 def _from_descriptors(

@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from vpntk_jax.boundary.plan import RELEASE, SURVEY, WITH_CODES, Line, are_small, share_for
+from vpntk_jax.boundary.plan import (
+    RELEASE,
+    SURVEY,
+    WITH_CODES,
+    Line,
+    are_small,
+    share_for,
+    share_of_tones,
+)
 from vpntk_jax.data.labels.classes import MAX_CLASSES
 from vpntk_jax.embedding.settings import checked_values, embedding_settings
 from vpntk_jax.errors import InputError, require_integer
@@ -112,6 +120,7 @@ def plan(
 
     looked = share_for("turns", turns.tolerable_noise(counts) / noise)
     looked += SURVEY["recounts"].share * are_small(counts, noise)
+    looked += share_of_tones(counts, noise)
     for look in ("side", "colour"):
         looked += share_for(look, shapes.tolerable_noise(counts.sum()) / noise)
     surveyed = shares.of_survey(survey.tolerable_noise(counts) / noise)

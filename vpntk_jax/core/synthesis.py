@@ -198,4 +198,5 @@ def fitted_of(algorithm: Algorithm, state: FitState, losses: np.ndarray) -> Fitt
         sizes_over_noise=releases.sizes_over_noise,
         backbone=first.backbone,
         labeller=releases.labeller,
+        tones=releases.tones,
     )

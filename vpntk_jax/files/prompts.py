@@ -13,6 +13,7 @@ from vpntk_jax.disk import storage
 from vpntk_jax.files.labeller import read_labeller, stored_form
 from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.privacy.report import PrivacyReport
+from vpntk_jax.structure.tones import Tones
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,7 @@ class Fitted:
     sizes_over_noise: Float[np.ndarray, "group"] | None  # That of one sum with the whole budget.
     backbone: BackboneIdentity | None
     labeller: Labeller | None
+    tones: Tones | None = None
 
     @property
     def groups(self) -> int:
@@ -56,6 +58,7 @@ def save_fitted(path: storage.PathLike, fitted: Fitted) -> None:
         "backbone": fitted.backbone and dataclasses.asdict(fitted.backbone),
     }
     arrays |= {name: vars(fitted)[name] for name in _ARRAYS if vars(fitted)[name] is not None}
+    arrays |= storage.in_section("tones", fitted.tones._asdict() if fitted.tones else {})
     arrays |= fitted.arrays
     storage.save(path, "prompts", header, arrays)
 
@@ -63,7 +66,7 @@ def save_fitted(path: storage.PathLike, fitted: Fitted) -> None:
 def load_fitted(path: storage.PathLike) -> Fitted:
     stored = storage.load(path, "prompts")
     header: dict[str, Any] = _BEFORE_VERSION_3 | {"synthesiser": _implied(stored)} | stored.header
-    others = (*_ARRAYS, "labeller")
+    others = (*_ARRAYS, "labeller", "tones")
     return Fitted(
         **{name: header[name] for name in _PLAIN},
         arrays={
@@ -77,6 +80,7 @@ def load_fitted(path: storage.PathLike) -> Fitted:
         sizes_over_noise=stored.arrays.get("sizes_over_noise"),
         backbone=header["backbone"] and BackboneIdentity(**header["backbone"]),
         labeller=read_labeller(stored),
+        tones=Tones(**tones) if (tones := stored.section("tones")) else None,
     )
 
 

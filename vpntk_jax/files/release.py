@@ -26,6 +26,7 @@ from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.privacy.report import PrivacyReport
 from vpntk_jax.structure.codes import Codes, Coding
 from vpntk_jax.structure.model import Layout, Structure
+from vpntk_jax.structure.tones import Tones
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,7 @@ class Release:
     labeller: Labeller | None
     layout: Layout | None = None  # None where no survey was paid for.
     coding: Coding | None = None  # For a painter.
+    tones: Tones | None = None
     multi_label: bool = False
     preparation: Preparation = dataclasses.field(default_factory=Preparation)
     # Not stored. Where its backbones are: on the hub, in this folder, or the user's own module.
@@ -115,6 +117,7 @@ def encode_release(release: Release) -> bytes:
         arrays |= storage.in_section("codes", coding.codes._asdict())
         own = preprocessing.to_arrays(coding.preprocessing) | {"sums": coding.sums}
         arrays |= storage.in_section("descriptors", own)
+    arrays |= storage.in_section("tones", release.tones._asdict() if release.tones else {})
     labeller_header, labeller_arrays = stored_form(release.labeller)
     return storage.encode("release", header | labeller_header, arrays | labeller_arrays)
 
@@ -142,6 +145,7 @@ def read_release(stored: storage.Stored, network: NetworkSpec | None = None) -> 
         labeller=read_labeller(stored),
         layout=_layout(stored),
         coding=_coding(stored),
+        tones=Tones(**tones) if (tones := stored.section("tones")) else None,
         stored_checksum=stored.checksum,
     )
 

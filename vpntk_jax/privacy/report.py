@@ -34,6 +34,7 @@ class Purpose(enum.StrEnum):
     HOLDOUT = "Accuracy on held-out images"
     SURVEY = "A survey of the images' sizes, colours and poses"
     CODES = "Short codes of what images show"
+    TONES = "Each class's exposure, stain and sharpness"
     PRECONDITIONER = "The features' second moments"
     THRESHOLD = "Choosing the operating point"
     NOVELTY = "Marking images unlike the training data"

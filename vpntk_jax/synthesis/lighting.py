@@ -1,4 +1,4 @@
-"""Varies the samples' exposure and white balance.
+"""Varies the samples' exposure and white balance, where a release has no tones to grade them to.
 
 The views hardly see an image's mean colour, so a fit leaves each class too few casts. A classifier
 that is trained on such samples learns the cast in place of the class.

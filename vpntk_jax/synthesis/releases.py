@@ -19,6 +19,7 @@ from vpntk_jax.files.release import Release
 from vpntk_jax.models.backbones.loading import reload_backbone
 from vpntk_jax.privacy.report import PrivacyReport, Purpose
 from vpntk_jax.privacy.sites import combined_claim
+from vpntk_jax.structure.tones import Tones, mixed
 from vpntk_jax.synthesis.embedders import Embedders, tagged
 from vpntk_jax.synthesis.judging import budget_noise
 from vpntk_jax.synthesis.loss import Target, targets_of
@@ -120,6 +121,16 @@ class Releases:
         holds = [bool(part.layout and part.layout.structure) for part in self.parts]
         shares = self.shares * np.array(holds)[:, None]
         return shares / shares.sum(axis=0) if shares.any(axis=0).all() else None
+
+    @property
+    def tones(self) -> Tones | None:
+        """None unless the parts that hold them have most of the say in every group."""
+        held = [(n, part.tones) for n, part in enumerate(self.parts) if part.tones]
+        shares = self.shares[[n for n, _ in held]]
+        if not (shares.sum(axis=0) > 0.5).all():
+            return None
+        parts = [Tones(*(values[self.rows[n]] for values in own)) for n, own in held]
+        return mixed(parts, shares / shares.sum(axis=0))
 
     @functools.cached_property
     def embedders(self) -> Embedders:
@@ -225,6 +236,7 @@ def _in_one_shape(releases: Releases) -> Releases:
             networks={},
             layout=None,
             coding=None,
+            tones=None,
             stored_checksum=parts[number].checksum,
         )
     return Releases(tuple(parts))

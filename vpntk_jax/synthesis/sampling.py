@@ -7,13 +7,14 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, UInt8
 
-from vpntk_jax.classifier.labeller import Scorer
 from vpntk_jax.data.batches import batch_size_for, in_batches
 from vpntk_jax.data.formats.pictures import to_pixels
 from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.synthesis.assignment import assign, labelled
+from vpntk_jax.synthesis.grading import Grader
 from vpntk_jax.synthesis.lighting import relit
+from vpntk_jax.synthesis.protocol import Order
 
 # For each sample that is kept. Relabelling gains CIFAR-10 4 points; more than these gain no more.
 CANDIDATES = 1.5
@@ -40,15 +41,14 @@ class Drawer(NamedTuple):
         )
 
 
-def draw_samples(
-    drawer: Drawer,
-    scorer: Scorer | None,
-    wanted: Int[np.ndarray, "class"],
-    seed: int,
-    multi_label: bool,
-) -> Iterator[Sample]:
-    """`wanted` samples of each class. With a `scorer` their lighting is varied, since it can then
-    relabel them and drop the most doubtful."""
+def draw_samples(drawer: Drawer, order: Order) -> Iterator[Sample]:
+    """A scorer relabels them, and drops the most doubtful. They are graded after that, so that the
+    classes' tones hold for those that are kept. Without tones, lighting is varied at random."""
+    scorer, wanted, seed = order.scorer, order.wanted, order.seed
+    multi_label, grader = (
+        order.fitted.multi_label,
+        order.fitted.tones and Grader(order.fitted.tones),
+    )
     classes, total = len(wanted), int(wanted.sum())
     rounds = -(-total // max(PIXELS_A_ROUND // drawer.size**2, 16 * classes))
     for number in range(rounds):
@@ -58,7 +58,7 @@ def draw_samples(
             continue
         pixels = drawer.pixels(labels, jax.random.fold_in(jax.random.key(seed), number))
         scores = None
-        if scorer and drawer.relight:
+        if scorer and drawer.relight and not grader:
             pixels = relit(
                 pixels, np.random.default_rng([seed, number]), not drawer.keep_highlights
             )
@@ -69,4 +69,5 @@ def draw_samples(
             labels = assign(scores, kept)
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
         scores = None if scores is None else scores[rows]
-        yield from labelled(pixels[rows], labels[rows], scores, classes, multi_label)
+        pixels = grader(pixels[rows], labels[rows]) if grader else pixels[rows]
+        yield from labelled(pixels, labels[rows], scores, classes, multi_label)

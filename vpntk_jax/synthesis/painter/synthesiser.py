@@ -103,7 +103,7 @@ class Painted:
         painter = Painter(self.codes, self.rows, self.shares, *shape, self.turnable)
         draw = functools.partial(_painted, *jax.device_put((painter, self.weights)))
         drawer = Drawer(draw, fitted.size, relight=False)  # Stain and exposure are in the code.
-        return draw_samples(drawer, order.scorer, order.wanted, order.seed, fitted.multi_label)
+        return draw_samples(drawer, order)
 
     def store(self) -> dict[str, Any]:
         own = {"rows": self.rows, "shares": self.shares, "turnable": np.array(self.turnable)}

@@ -40,9 +40,7 @@ class Prompted:
 
     def sample(self, order: Order) -> Iterator[Sample]:
         drawer = drawer_of(order.source, self.prompts, order.fitted.channels)
-        return draw_samples(
-            drawer, order.scorer, order.wanted, order.seed, order.fitted.multi_label
-        )
+        return draw_samples(drawer, order)
 
     def store(self) -> dict[str, Any]:
         return self.prompts.stored()

@@ -92,7 +92,7 @@ class Refined:
         refiner = Refiner(self.structures, fitted.groups, fitted.size, fitted.channels)
         draw = functools.partial(_painted, refiner, self.weights)
         drawer = Drawer(draw, fitted.size, keep_highlights=True)
-        return draw_samples(drawer, order.scorer, order.wanted, order.seed, fitted.multi_label)
+        return draw_samples(drawer, order)
 
     def store(self) -> dict[str, Any]:
         return storage.in_section("refiner", self.weights.stored()) | self.structures.stored()

@@ -193,3 +193,15 @@ def scans():
     spots = (np.hypot(down - 3, across - 7) < 3) * (np.arange(600) % 2)[:, None, None]
     levels = 200 - 140 * lobes + 140 * spots + random.normal(0, 8, (600, 32, 32))
     return levels.clip(0, 255).astype(np.uint8), np.array(["clear", "spot"] * 300)
+
+
+@pytest.fixture(scope="session")
+def shapes():
+    """Rings and frames of many sizes and places. Class 0 has both, and class 1 only rings."""
+    random = np.random.default_rng(0)
+    centres, sizes = random.uniform(14, 17, (2, 600, 1, 1)), random.uniform(8, 13, (600, 1, 1))
+    down, across = np.abs(np.indices((32, 32))[:, None] - centres) / sizes
+    is_frame = (np.arange(600) % 4 == 0)[:, None, None]
+    radii = np.where(is_frame, np.maximum(down, across), np.hypot(down, across))
+    levels = 200 * np.exp(-(((radii - 1) / 0.15) ** 2)) + random.normal(20, 5, radii.shape)
+    return levels.clip(0, 255).astype(np.uint8)

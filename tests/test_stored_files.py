@@ -134,7 +134,7 @@ def painted_and_coded(folder):
     own = Painted.load(fitted.arrays)
     painter = Painter(own.codes, own.rows, own.shares, fitted.size, fitted.channels, own.turnable)
     paint = jax.jit(Painter.paint)
-    images, (drawn,), _ = paint(painter, own.weights, jax.random.key(0), np.arange(2))
+    images, (drawn,), *_ = paint(painter, own.weights, jax.random.key(0), np.arange(2))
     described = jax.jit(descriptor)(reload_backbone(coding.backbone, Backbone()), images)
     return {
         "images": images,

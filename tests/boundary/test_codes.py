@@ -1,5 +1,7 @@
 """The codes' mechanisms: their privacy claim, and what they recover."""
 
+import types
+
 import jax
 import numpy as np
 import pytest
@@ -19,18 +21,24 @@ FEATURES = RANDOM.normal(size=(COUNT, WIDTH)) * np.where(np.arange(WIDTH) == 1, 
 FEATURES[:, 0] += 6 * LABELS - 3
 PALETTES = RANDOM.normal(0, 0.03, (COUNT, 9)) + RANDOM.choice([-0.3, 0.3], (COUNT, 1))
 PREPARE = Preprocessing(np.eye(WIDTH)[2] / 2)
+PLANES = types.SimpleNamespace(planes=np.array([0, 3, 0, 3]), choices=np.eye(2).repeat(2, 1) / 2)
 
 
-def released(features=FEATURES, palettes=PALETTES, labels=LABELS, persons=None, groups=2):
+def released(
+    features=FEATURES, palettes=PALETTES, labels=LABELS, persons=None, groups=2, by_plane=False
+):
+    """With `by_plane`, each stain is a plane, for which both classes have a template."""
     columns = {"features": features.astype(np.float16), "palette": palettes.astype(np.float32)}
+    if by_plane:
+        columns["template"] = 2 * labels + (palettes[:, 0] > 0)
     rows = in_groups(rows_of(labels, persons, **columns))
     account = Account(make_budget(epsilon=60, delta=1e-5, unit=rows.unit))
     counts = Counts(np.full(groups, COUNT / groups), COUNT)
-    return *release_codes(account, 0.5, rows, PREPARE, np.eye(WIDTH)[:2], counts), account
+    return *release_codes(account, 0.5, rows, PREPARE, np.eye(WIDTH)[:2], counts, PLANES), account
 
 
 @pytest.mark.sensitivity
-@pytest.mark.parametrize("case", ["image", "person", "findings"])
+@pytest.mark.parametrize("case", ["image", "person", "findings", "planes"])
 def test_removing_a_wild_unit_stays_within_every_sensitivity(case, monkeypatch):
     """The second run is handed the first one's noised outputs, as adaptive composition supposes."""
     outputs, moved, add_noise = {}, {}, GaussianMechanism.__call__
@@ -49,9 +57,11 @@ def test_removing_a_wild_unit_stays_within_every_sensitivity(case, monkeypatch):
     palettes = np.where(units[:, None] == 0, 1e4, PALETTES)
     for kept in (units >= 0, units > 0):
         persons = list(map(str, units[kept])) if case == "person" else None
-        released(FEATURES[kept], palettes[kept], labels[kept], persons, 2 + 2 * (labels.ndim - 1))
+        given = FEATURES[kept], palettes[kept], labels[kept], persons
+        released(*given, 2 + 2 * (labels.ndim - 1), case == "planes")
     stages = {name.split("/")[1].rstrip("012") for name in moved}
-    clusters = set() if case == "findings" else {"clusters", "covariances"}
+    clusters = {"planes" if case == "planes" else "clusters", "covariances"}
+    clusters = set() if case == "findings" else clusters
     assert stages == {"descriptors", "varying", "centre", "scale", "means", "basis"} | clusters
     assert moved.keys() == outputs.keys() and max(moved.values()) <= 1
     assert moved["codes/means/sums"] > 0.998 and moved["codes/basis/moment"] > 0.998
@@ -72,6 +82,14 @@ def test_drawn_codes_are_like_the_real_ones():
     np.testing.assert_allclose(drawn.std(axis=0), real.std(axis=0), rtol=0.35)
     # A single Gaussian would put 38 % between the two stains, where no image lies.
     assert np.mean(np.abs(drawn[:, -1]) < real[:, -1].std() / 2) < 0.2
+
+
+def test_a_code_goes_with_the_plane_of_its_layout():
+    _, found, account = released(by_plane=True)
+    assert account.share_left == pytest.approx(0.5)
+    for plane, stain in ((0, -0.3), (3, 0.3)):
+        drawn = codes.draw_codes(found, jax.random.key(0), LABELS, np.full(COUNT, plane))
+        assert np.abs((drawn * found.scale + found.centre)[:, -1] - stain).mean() < 0.1
 
 
 def test_one_class_and_mere_noise_still_give_codes():

@@ -16,7 +16,7 @@ from vpntk_jax.embedding import passes, settings
 from vpntk_jax.files.release import read_release
 from vpntk_jax.privacy.accountant import GaussianMechanism
 
-WITH_CODES = functools.partial(vpntk_jax.ReleaseConfig, codes=True)
+WITH_CODES = functools.partial(vpntk_jax.ReleaseConfig, structure=False, codes=True)
 
 
 @pytest.fixture
@@ -84,6 +84,7 @@ def test_a_person_adds_the_same_among_others_as_alone(
     """With codes, so that this release has every mechanism but the structure's."""
     monkeypatch.setattr(passes, "_SORTED_BYTES", 0)
     monkeypatch.setattr("vpntk_jax.commands.release.ReleaseConfig", WITH_CODES)
+    monkeypatch.setattr("vpntk_jax.boundary.release.share_of_tones", lambda *_: 0.05)
     order = np.arange(150).reshape(2, 75).T.ravel()[:110]
     images, labels = stripes[0][order], stripes[1][order]
     persons = np.arange(110) % 11  # Each has images of both classes, in every batch.
@@ -94,7 +95,12 @@ def test_a_person_adds_the_same_among_others_as_alone(
         found.append(sums_before_noise(path, person_column="who"))
     whole, others, alone = found
     moved = distances(whole, others)
-    assert {"labeller/images", "survey/turns", "codes/basis/moment"} <= moved.keys()
+    assert {
+        "labeller/images",
+        "survey/turns",
+        "codes/basis/moment",
+        "tones/means/sums",
+    } <= moved.keys()
     assert {"covariances/texture.stage1", "sums/texture.centre.pixels"} <= moved.keys()
     assert max(moved.values()) <= 1
     assert moved["counts"] == pytest.approx(0.5**0.5, abs=0.001)

@@ -20,24 +20,12 @@ def released(images, labels=LABELS, persons=None, epsilon=30, counts=(300, 300),
     rows = rows_of(labels, persons, pixels=pixels)
     account = Account(make_budget(epsilon=epsilon, delta=1e-5, unit=rows.unit))
     counts, channels = np.array(counts, float), pixels.shape[-1]
-    layout = release_layout(account, lambda _: rows.batches(64), counts, 32, channels, always)
+    layout, _ = release_layout(account, lambda _: rows.batches(64), counts, 32, channels, always)
     return layout, account
 
 
 def drawn(structure, labels):
     return np.asarray(jax.jit(draw_layouts)(structure, jax.random.key(0), labels)[0])
-
-
-@pytest.fixture(scope="module")
-def shapes():
-    """Rings and frames of many sizes and places. Class 0 has both, and class 1 only rings."""
-    random = np.random.default_rng(0)
-    centres, sizes = random.uniform(14, 17, (2, 600, 1, 1)), random.uniform(8, 13, (600, 1, 1))
-    down, across = np.abs(np.indices((32, 32))[:, None] - centres) / sizes
-    is_frame = (np.arange(600) % 4 == 0)[:, None, None]
-    radii = np.where(is_frame, np.maximum(down, across), np.hypot(down, across))
-    levels = 200 * np.exp(-(((radii - 1) / 0.15) ** 2)) + random.normal(20, 5, radii.shape)
-    return levels.clip(0, 255).astype(np.uint8)
 
 
 @pytest.mark.sensitivity

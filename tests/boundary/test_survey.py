@@ -7,6 +7,7 @@ from vpntk_jax import Dataset
 from vpntk_jax.boundary.release import Wishes, first_looks
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
+from vpntk_jax.structure.model import Layout
 
 OPEN = Wishes(None, None, None, None)
 
@@ -30,7 +31,7 @@ def looked_at(images, wishes=OPEN, epsilon=30):
     [(28, False, (32, 1)), (60, True, (64, 3)), (96, True, (128, 3)), (260, False, (128, 1))],
 )
 def test_size_and_channels_follow_the_images(side, colour, shape, monkeypatch):
-    monkeypatch.setattr("vpntk_jax.boundary.release.release_layout", lambda *_: None)
+    monkeypatch.setattr("vpntk_jax.boundary.release.release_layout", lambda *_: (None, None))
     found, _ = looked_at(cells(side, colour), Wishes(None, None, True, False))
     assert (found.size, found.channels) == shape
 
@@ -47,11 +48,19 @@ def test_a_shared_outline_is_no_layout():
 
 @pytest.mark.parametrize(("colour", "painted", "size"), [(True, False, 64), (False, True, 128)])
 def test_without_a_layout_only_photographs_are_left_to_prompts(colour, painted, size, monkeypatch):
-    monkeypatch.setattr("vpntk_jax.boundary.release.release_layout", lambda *_: None)
+    monkeypatch.setattr("vpntk_jax.boundary.release.release_layout", lambda *_: (None, None))
     upright = cells(96, colour)
     upright[:, :40] //= 3
     found, _ = looked_at(upright)
     assert (found.painted, found.turnable, found.size) == (painted, False, size)
+
+
+def test_one_template_a_class_is_left_to_the_refiner(scans, monkeypatch):
+    strong = Layout(0.5, None), None
+    monkeypatch.setattr("vpntk_jax.boundary.release.release_layout", lambda *_: strong)
+    assert not looked_at(scans[0])[0].painted
+    asked = looked_at(scans[0], Wishes(None, None, None, True))[0]
+    assert asked.painted and asked.layout.is_strong
 
 
 def test_upright_images_are_never_turned(scans):

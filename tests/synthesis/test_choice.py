@@ -5,6 +5,7 @@ import pytest
 
 from vpntk_jax import InputError
 from vpntk_jax.embedding.settings import embedding_settings
+from vpntk_jax.structure.model import Layout
 from vpntk_jax.synthesis.choice import choose
 from vpntk_jax.synthesis.settings import FitConfig
 
@@ -16,11 +17,12 @@ def chosen(layout, generator=None, method="default", size=32, coded=(), **tuning
     embedding = embedding_settings("fast", method, size, 3, 0)
     explained, has_structure = layout or (None, False)
     codings = [name and types.SimpleNamespace(backbone=name) for name in coded or [None]]
+    own = layout and Layout(explained, has_structure or None)
     releases = types.SimpleNamespace(
         settings=embedding,
         explained=explained,
         structure_shares=np.ones((1, 2)) if has_structure else None,
-        parts=[types.SimpleNamespace(coding=coding) for coding in codings],
+        parts=[types.SimpleNamespace(coding=coding, layout=own) for coding in codings],
         shares=np.ones((len(codings), 2)),
     )
     return choose(releases, generator, FitConfig(**tuning))
@@ -39,6 +41,8 @@ def chosen(layout, generator=None, method="default", size=32, coded=(), **tuning
         (STRONG, {"mapping": "random"}, "prompts", "plain32"),
         (WEAK, {"generator": "structure"}, "structure", None),
         (None, {"coded": ["one"]}, "painter", None),
+        (STRONG, {"coded": ["one"]}, "painter", None),
+        (STRONG, {"coded": ["one"], "generator": "structure"}, "structure", None),
         (WEAK, {"coded": ["one", None]}, "painter", None),
         (None, {"coded": ["one", "other"]}, "prompts", "plain32"),
         (None, {"coded": ["one"], "generator": "plain32"}, "prompts", "plain32"),

@@ -7,9 +7,11 @@ import pytest
 from flax import nnx
 
 import vpntk_jax
-from vpntk_jax.core.synthesis import FitConfig, auto_fit, draw
+from vpntk_jax.core.synthesis import FitConfig, auto_fit, draw, fitted_of
+from vpntk_jax.files.prompts import load_fitted, save_fitted
 from vpntk_jax.structure import turns
 from vpntk_jax.synthesis.painter import network
+from vpntk_jax.synthesis.painter.model import Painter
 from vpntk_jax.synthesis.painter.synthesiser import Painted
 
 KEY = jax.random.key(0)
@@ -38,7 +40,8 @@ def test_two_sites_codes_are_stored_and_painted_in_their_stains(tmp_path):
     again = vpntk_jax.Release.load(first.save(tmp_path), backbone=Backbone())
     chex.assert_trees_all_equal(again.coding.codes, first.coding.codes)
     chex.assert_trees_all_equal(again.statistics, first.statistics)
-    assert again.coding.turnable and again.layout is None
+    chex.assert_trees_all_equal(again.tones, first.tones)
+    assert again.tones and again.coding.turnable and again.layout is None
     algorithm = auto_fit([again, released(["blue", "pink"], 1)], config=FitConfig(steps=60))
     assert (algorithm.task.kind, algorithm.task.source) == ("painter", None)
     state, _ = algorithm.run(KEY)
@@ -52,13 +55,46 @@ def test_two_sites_codes_are_stored_and_painted_in_their_stains(tmp_path):
     chex.assert_trees_all_equal(Painted.load(stored).store(), stored)
 
 
-@pytest.mark.parametrize("size", [64, 128, 256])
-def test_every_size_is_painted(size):
-    def painted():
-        weights = network.first_weights(size, 1, 5, 2, KEY)
-        return network.paint(weights, np.zeros((2, 5)), np.arange(2), KEY, size)
+def test_scans_in_several_planes_are_painted_over_their_layouts(shapes, tmp_path):
+    images = shapes.copy()
+    images[:, :16] //= 2  # So that they have an up and a down.
+    data = vpntk_jax.Dataset(images, np.arange(600) % 2, classes=["both", "rings"])
+    release = vpntk_jax.make_release(data, vpntk_jax.Accountant(epsilon=30), backbone=Backbone())
+    release = vpntk_jax.Release.load(release.save(tmp_path), backbone=Backbone())
+    algorithm = auto_fit(release)
+    assert release.coding.codes.by_plane and algorithm.task.kind == "painter"
+    assert vpntk_jax.refiner_fit(release).task.kind == "structure"
+    state = algorithm.init(KEY)
+    assert jax.eval_shape(algorithm.step, KEY, state)[1].loss.ndim == 0
+    save_fitted(tmp_path / "prompts.safetensors", fitted_of(algorithm, state, np.zeros(0)))
+    fitted = load_fitted(tmp_path / "prompts.safetensors")
+    chex.assert_trees_all_close(fitted.tones, release.tones)
+    own = Painted.load(fitted.arrays)
+    painter = Painter(own.codes, own.rows, own.shares, 32, 1, own.turnable, own.structures)
+    made = jax.jit(Painter.paint)(painter, own.weights, KEY, np.arange(8) % 2)
+    pairs = zip(np.asarray(made.images), np.asarray(made.layouts), strict=True)
+    assert np.median([np.corrcoef(a.ravel(), b.ravel())[0, 1] for a, b in pairs]) > 0.4
 
-    assert jax.eval_shape(painted).shape == (2, size, size, 1)
+
+def test_the_painter_s_padding_draws_no_line():
+    weights = network.first_weights(32, 1, 5, 2, KEY)
+    weights["noise"] *= 0
+    images = jax.jit(network.paint, static_argnums=4)(
+        weights, np.ones((1, 5)), np.arange(1), KEY, 32
+    )
+    steps = np.abs(np.diff(images[0, ..., 0], axis=0)).mean(axis=1)
+    assert max(steps[0], steps[-1]) < steps[1:-1].max()
+
+
+@pytest.mark.parametrize("laid_out", [False, True])
+@pytest.mark.parametrize("size", [64, 128, 256])
+def test_every_size_is_painted(size, laid_out):
+    def painted():
+        weights = network.first_weights(size, 3, 5, 2, KEY, laid_out)
+        layout = (np.zeros((2, 64, 64, 1)), np.zeros((2, 64, 64, 2))) if laid_out else None
+        return network.paint(weights, np.zeros((2, 5)), np.arange(2), KEY, size, layout)
+
+    assert jax.eval_shape(painted).shape == (2, size, size, 3)
 
 
 def test_all_eight_turns_are_drawn():

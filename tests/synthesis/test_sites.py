@@ -11,7 +11,7 @@ import pytest
 import vpntk_jax
 from vpntk_jax import InputError
 from vpntk_jax.core.synthesis import FitConfig, draw, prompt_fit
-from vpntk_jax.synthesis.refiner.layouts import structures_in, structures_of
+from vpntk_jax.synthesis.layouts import structures_in, structures_of
 from vpntk_jax.synthesis.releases import together
 
 KEY = jax.random.key(0)

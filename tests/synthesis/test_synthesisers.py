@@ -11,8 +11,8 @@ import vpntk_jax
 from vpntk_jax.core.synthesis import FitConfig, fitted_of, prompt_fit
 from vpntk_jax.files.prompts import load_fitted, save_fitted
 from vpntk_jax.synthesis.choice import SYNTHESISERS
+from vpntk_jax.synthesis.layouts import Structures
 from vpntk_jax.synthesis.protocol import Order
-from vpntk_jax.synthesis.refiner.layouts import Structures
 from vpntk_jax.synthesis.refiner.synthesiser import Refiner
 
 KEY = jax.random.key(0)

@@ -4,6 +4,7 @@ Every contribution is filled or clipped to a public norm, and every direction an
 measured in comes from an earlier noised answer.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -19,9 +20,12 @@ from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.privacy.report import Noised, Purpose
 from vpntk_jax.privacy.row_check import RowProgram
 from vpntk_jax.privacy.rows import Columns, Rows
+from vpntk_jax.privacy.sums import Grouped
 from vpntk_jax.runtime.devices import batch_size
-from vpntk_jax.structure import codes
+from vpntk_jax.structure import codes, denoising
 from vpntk_jax.structure import mixture as mixtures
+from vpntk_jax.structure.model import Structure
+from vpntk_jax.structure.planes import MOST
 
 _BELIEVED = 2  # A noised spread is believed down to this many standard deviations of its noise.
 
@@ -37,10 +41,12 @@ def release_codes(
     prepare: Preprocessing,
     weights: Float[np.ndarray, "class feature"],
     noised: Counts,
+    structure: Structure | None = None,
 ) -> tuple[np.ndarray, codes.Codes]:
     """Each group's sum of descriptors, and the codes. Spends `share`, or a little less.
 
     `data` has the labeller's "features" and each image's "palette", and its labels are groups.
+    If it has each image's "template" in `structure`, the planes are the mixture's clusters.
     All else is noised; `weights` are the labeller's, or none.
     """
     account = account.part("codes", Purpose.CODES, share)
@@ -63,13 +69,13 @@ def release_codes(
     means = _means(stages, held, counts)
     held = [_only(rows, rows.columns["varied"] - _own(means, rows.labels)) for rows in held]
     basis = _basis(stages, held, size)
-    mixture = None
-    if data.labels.ndim == 1:
-        mixture = mixtures.first_clusters(basis, counts / account.noise_multiplier(1))
-    if mixture is not None:
-        mixture = noised_clusters(stages, CODE_CLUSTERING, held, basis, mixture, counts)
-    mixture = mixture or mixtures.one_cluster(basis, len(counts))
-    return sums, codes.codes_of(directions, centre, scale, means, basis, mixture)
+    mixture, by_plane = mixtures.one_cluster(basis, len(counts)), "template" in data.columns
+    first = mixtures.first_clusters(basis, counts / account.noise_multiplier(1))
+    if structure and by_plane:
+        mixture = _by_plane(stages, held, basis, structure, counts)
+    elif first and data.labels.ndim == 1:
+        mixture = noised_clusters(stages, CODE_CLUSTERING, held, basis, first, counts)
+    return sums, codes.codes_of(directions, centre, scale, means, basis, mixture, by_plane)
 
 
 def _inputs(prepare: Preprocessing, batch: Columns) -> Array:
@@ -127,6 +133,35 @@ def _basis(stages: Stages, held: list[Rows], size: float) -> mixtures.Basis:
     return codes.basis_of(moment.value / size, moment.noise_stddev / size)
 
 
+def _by_plane(
+    stages: Stages,
+    held: list[Rows],
+    basis: mixtures.Basis,
+    structure: Structure,
+    counts: np.ndarray,
+) -> mixtures.Mixture:
+    """A plane moves every class's codes alike, so that its move is a mean over many images."""
+    planes, shape = np.asarray(structure.planes), basis.variances.shape
+    shares = np.asarray(structure.choices, np.float64) @ np.eye(MOST)[planes]
+
+    def contribute(moves: np.ndarray, columns: Columns) -> dict[str, Factors | Grouped]:
+        own = np.where(columns["template"] < 0, -1, planes[columns["template"]])
+        gaps = columns["varied"] @ basis.forward - moves[own]
+        return {"moves": Grouped(as_factors(gaps), own), "moments": Factors(*[gaps[:, None]] * 2)}
+
+    share = CODE_CLUSTERING.total - CODE_CLUSTERING.covariances
+    query, unmoved = stages.query(share, shape, classes=MOST), np.zeros((MOST, *shape))
+    (sums,) = stages.ask("planes", held, functools.partial(contribute, unmoved), moves=query)
+    sizes = np.maximum(counts @ shares, 3 * sums.noise_stddev)
+    moves = denoising.shrunk(sums.value / sizes[:, None], sums.noise_stddev / sizes)
+    query = stages.query(CODE_CLUSTERING.covariances, shape * 2, classes=len(counts))
+    (moments,) = stages.ask(
+        "covariances", held, functools.partial(contribute, moves), moments=query
+    )
+    mixture = mixtures.Mixture(shares, moves - (shares @ moves)[:, None], np.zeros(0))
+    return mixtures.with_spreads(mixture, basis, *moments, counts)
+
+
 def _sum(
     stages: Stages,
     stage: str,
@@ -148,4 +183,5 @@ def _own(means: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _only(rows: Rows, varied: np.ndarray) -> Rows:
-    return Rows(rows.unit, rows.units, rows.weights, {"labels": rows.labels, "varied": varied})
+    kept = {name: rows.columns[name] for name in ("labels", "template") if name in rows.columns}
+    return Rows(rows.unit, rows.units, rows.weights, kept | {"varied": varied})

@@ -17,7 +17,7 @@ class Line(NamedTuple):
 
 
 # A holdout's share comes off first. The survey, the structure (structure/shares.py) and the tones
-# follow the counts, with shares that depend on them; every later line shrinks in proportion to pay for them.
+# follow the counts, with shares that depend on them. Every later line shrinks to pay for them.
 RELEASE = {
     "counts": Line(0.01, "1 to its class, or 1/√k to each of k labels, and then 1 to the size"),
     "labeller": Line(0.45, "as for a classifier, whose own plan divides this share"),
@@ -88,4 +88,6 @@ CODES = {
     "means": Line(0.07, "its standardised code, clipped at 1.25 √values, to its classes"),
     "covariance": Line(0.11, "x xᵀ for that less its class's mean, clipped at `values`"),
 }
-CODE_CLUSTERING = Clustering(0.028, 0.004, 0.074)  # The rest, where classes are large enough.
+# The rest, where classes are large enough. Among planes, its rounds' share buys one sum: the code
+# less its class's mean, clipped to 1, to its plane.
+CODE_CLUSTERING = Clustering(0.028, 0.004, 0.074)

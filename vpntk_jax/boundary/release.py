@@ -18,7 +18,7 @@ from vpntk_jax.boundary.codes import palettes, release_codes
 from vpntk_jax.boundary.examples import PrivateData, pixel_passes
 from vpntk_jax.boundary.moments import noised_statistics
 from vpntk_jax.boundary.plan import RELEASE, WITH_CODES, share_of_tones
-from vpntk_jax.boundary.structure import release_layout
+from vpntk_jax.boundary.structure import release_layout, with_templates
 from vpntk_jax.boundary.survey import Counts, in_groups
 from vpntk_jax.boundary.tones import release_tones
 from vpntk_jax.classifier.head import Remedies
@@ -36,7 +36,7 @@ from vpntk_jax.embedding.viewer import Viewer
 from vpntk_jax.embedding.views import is_texture
 from vpntk_jax.files.release import Release
 from vpntk_jax.models.backbones.base import Backbone, BackboneIdentity
-from vpntk_jax.presets.methods import METHODS, PAINTED_VIEWS
+from vpntk_jax.presets.methods import LAID_OUT_VIEWS, METHODS, PAINTED_VIEWS
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.report import Purpose
 from vpntk_jax.privacy.row_check import RowProgram
@@ -45,7 +45,7 @@ from vpntk_jax.structure import shapes
 from vpntk_jax.structure.atlas import LARGEST_SIDE
 from vpntk_jax.structure.codes import Coding
 from vpntk_jax.structure.model import Layout
-from vpntk_jax.structure.survey import STRONG_LAYOUT
+from vpntk_jax.structure.planes import Planes
 from vpntk_jax.structure.tones import Tones
 
 # Past this many images, kept pixels make way for the descriptors.
@@ -75,6 +75,7 @@ class Surveyed(NamedTuple):
     layout: Layout | None = None
     painted: bool = False
     turnable: bool = False
+    planes: Planes | None = None
     units: int | None = None  # Exact, where there are no counts.
 
 
@@ -100,30 +101,33 @@ def single_look(
 
 def first_looks(data: PrivateData[ImageSource], account: Account, wishes: Wishes) -> Surveyed:
     """Images with no up and down get no structure unasked. Round cells do share an outline, but as
-    a layout it would become each class's mark. Without a layout, all is painted but what looks like
-    photographs: upright, and in colour."""
+    a layout it would become each class's mark. All is painted, but for photographs (upright, and in
+    colour) and images that one template a class describes well."""
     counts = survey.noised_counts(account, data, again=True)
     size = wishes.size or survey.noised_side(account, data, counts)
     channels = wishes.channels or survey.noised_channels(account, data, counts)
     may_paint = not wishes.structure if wishes.codes is None else wishes.codes
-    upright, layout = None, None
+    upright, layout, planes = None, None, None
     if may_paint or wishes.structure is None:
         upright = survey.noised_uprightness(account, data, counts)
     turnable = bool(upright and upright.allows_turns)
     keep_pixels(data, size, channels)
-    if wishes.structure or (wishes.structure is None and not (turnable or wishes.codes)):
+    if wishes.structure or (wishes.structure is None and not turnable):
         side = min(size, LARGEST_SIDE)
         keep_pixels(data, side, channels)
         pixels, sizes = pixel_passes(data, side, channels, batch_size_for(side)), counts.groups
         if data.classes.multi_label:
             pixels, sizes = _as_one_class(pixels), np.array([counts.size])
-        layout = release_layout(account, pixels, sizes, side, channels, bool(wishes.structure))
-    refined = wishes.structure or (layout is not None and layout.explained >= STRONG_LAYOUT)
+        layout, planes = release_layout(
+            account, pixels, sizes, side, channels, bool(wishes.structure)
+        )
+    refined = wishes.structure or (layout is not None and layout.is_strong)
     photographs = channels == 3 and bool(upright and upright.is_likely)
-    painted = not (refined or photographs) if wishes.codes is None else wishes.codes
+    painted = may_paint and (planes is not None if refined else not photographs)
+    painted = painted or bool(wishes.codes)
     if wishes.size is None and not (refined or painted):
         size = min(size, shapes.LARGEST_PROMPTED)
-    return Surveyed(counts, size, channels, layout, painted, turnable)
+    return Surveyed(counts, size, channels, layout, painted, turnable, planes)
 
 
 def noised_release(
@@ -147,7 +151,9 @@ def noised_release(
     method, counts = METHODS[settings.method], surveyed.counts
     groups = len(data.classes.names) + data.classes.multi_label
     plan = WITH_CODES if surveyed.painted else RELEASE
-    method = dataclasses.replace(method, views=PAINTED_VIEWS) if surveyed.painted else method
+    if surveyed.painted:
+        laid_out = surveyed.layout is not None and surveyed.layout.is_strong
+        method = dataclasses.replace(method, views=LAID_OUT_VIEWS if laid_out else PAINTED_VIEWS)
     tones = None
     if counts and not (method.single_query or data.classes.multi_label):
         tones = _tones(own, account, surveyed, counts)
@@ -214,6 +220,8 @@ def _from_descriptors(
     if surveyed.painted:
         program = RowProgram(palettes)
         batches = (r.with_columns(**program({"pixels": r.columns["pixels"]})) for r in batches)
+        if not data.classes.multi_label:
+            batches = with_templates(batches, surveyed.planes, "template")
     count, classes = len(data.source.names), len(data.classes.names)
     if len(counts.groups) > 1:
         part = account.part("labeller", Purpose.LABELLER, shares["labeller"])
@@ -227,7 +235,10 @@ def _from_descriptors(
         weights = np.zeros((1, prepare.outputs))
     if not surveyed.painted:
         return labeller, None
-    found = release_codes(account, shares["codes"], in_groups(rows), prepare, weights, counts)
+    structure = surveyed.layout and surveyed.layout.structure
+    found = release_codes(
+        account, shares["codes"], in_groups(rows), prepare, weights, counts, structure
+    )
     return labeller, Coding(backbone.identity, prepare, *found, surveyed.turnable)
 
 

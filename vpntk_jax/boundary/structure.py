@@ -30,14 +30,14 @@ from vpntk_jax.structure.shares import Shares
 
 def release_layout(
     account: Account, pixels: Pass, counts: np.ndarray, side: int, channels: int, always: bool
-) -> Layout:
+) -> tuple[Layout, Planes | None]:
     """Each row has one class, and `counts` are noised. Unless `always`, nothing is spent after a
     survey that finds no layout."""
     counts = np.maximum(counts, account.noise_multiplier(shares.MOST))
     stages = Stages(account, "structure", Purpose.STRUCTURE)
     found = _survey(stages, pixels("Survey"), counts, channels)
     if found.explained < shares.SHARED_LAYOUT and not always:
-        return Layout(found.explained, None)
+        return Layout(found.explained, None), None
     planes, templates, sizes = None, one_a_class(counts), counts / account.noise_multiplier(1)
     if searching := shares.of_planes(sizes):
         planes, templates = noised_planes(stages, searching, pixels("Planes"), counts)
@@ -47,7 +47,7 @@ def release_layout(
     atlas = atlases.blank_atlas(len(counts), side, channels if found.colour else 1)
     for number, part in enumerate(share.rounds):
         held = list[Rows]()
-        before, batches = atlas, _by_template(pixels(f"Structure {number + 1}"), planes)
+        before, batches = atlas, with_templates(pixels(f"Structure {number + 1}"), planes, "labels")
         described = _described(batches, atlas, has_planes, held)
         atlas = _round(stages, f"round{number}", part, described, atlas, templates, has_planes)
     step = (atlas.means - before.means)[:, : mixtures.VARIED].astype(np.float16)
@@ -59,7 +59,7 @@ def release_layout(
         mixture = noised_clusters(stages, share.clustering, held, basis, mixture, counts)
     mixture = mixture or mixtures.one_cluster(basis, len(counts))
     basis = mixtures.calmed(basis, atlas, counts_over_noise.sum(), has_planes)
-    return Layout(found.explained, structure_of(atlas, basis, mixture, templates))
+    return Layout(found.explained, structure_of(atlas, basis, mixture, templates)), planes
 
 
 def _survey(
@@ -79,11 +79,11 @@ def _marks(columns: Columns) -> dict[str, Factors]:
     return {"band": as_factors(band), "colour": as_factors(colour)}
 
 
-def _by_template(batches: Iterable[Rows], planes: Planes | None) -> Iterable[Rows]:
+def with_templates(batches: Iterable[Rows], planes: Planes | None, column: str) -> Iterable[Rows]:
     if planes is None:
         return batches
     program = RowProgram(_template, planes)
-    return (rows.with_columns(labels=np.asarray(program(rows.columns))) for rows in batches)
+    return (rows.with_columns(**{column: np.asarray(program(rows.columns))}) for rows in batches)
 
 
 def _template(planes: Planes, columns: Columns) -> Array:

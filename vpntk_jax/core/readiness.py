@@ -36,5 +36,6 @@ def ready_for_fit(
     if isinstance(opened, Pool):
         sources = (part.examples.source for part in (data, holdout) if part)
         refuse_shared_pool(str(pool_of(generator)), opened.pixels, *sources)
-    structure, codes = asked.kind == "structure", asked.kind == "painter"
-    return dataclasses.replace(release, structure=structure, codes=codes)
+    if asked.kind == "painter":  # It takes a layout, if the survey finds one.
+        return dataclasses.replace(release, codes=True)
+    return dataclasses.replace(release, structure=asked.kind == "structure", codes=False)

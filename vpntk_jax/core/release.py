@@ -41,7 +41,8 @@ class ReleaseConfig:
       seed: draws the random network. It never reaches the privacy noise.
       ntk: "fast", or "autodiff" for `vmap(grad)`; both give the same sums.
       structure: whether to release the images' shared layout; by default a noised survey decides.
-      codes: whether to release codes for a painter; by default likewise, for cells and tissue.
+      codes: whether to release codes for a painter; by default likewise, for cells, tissue
+        and scans in several planes.
     """
 
     size: int | None = None

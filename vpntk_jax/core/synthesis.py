@@ -76,8 +76,8 @@ def painter_fit(
     optimiser: Optimiser | None = None,
     config: FitConfig = _USUAL,
 ) -> Algorithm:
-    """A small network that paints images from the release's codes, with no pretrained generator.
-    The arguments are those of `prompt_fit`."""
+    """A small network that paints images from the release's codes, over its layouts if it has
+    them, with no pretrained generator. The arguments are those of `prompt_fit`."""
     return auto_fit(release, "painter", optimiser, config)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from vpntk_jax.classifier.preprocessing import SHORTEST_ROW, Preprocessing, compiled_inputs
 from vpntk_jax.models.backbones.base import BackboneIdentity
@@ -41,6 +41,7 @@ class Codes(NamedTuple):
     shares: Float[Array, "group cluster"]
     centres: Float[Array, "group cluster value"]
     spreads: Float[Array, "group value value"]  # Roots of covariances in a cluster.
+    by_plane: Bool[ArrayLike, ""] = np.array(False)  # The clusters are the structure's planes.
 
 
 class Coding(NamedTuple):
@@ -98,9 +99,13 @@ def too_far(codes: Codes, gaps: Float[Array, "batch value"]) -> Float[Array, "ba
     return jax.nn.relu(gaps[:, place]) * codes.scale[place] / _DISTANCE_GAIN
 
 
-def draw_codes(codes: Codes, key: Array, labels: Int[Array, "batch"]) -> Array:
+def draw_codes(
+    codes: Codes, key: Array, labels: Int[Array, "batch"], planes: Int[Array, "batch"] | None = None
+) -> Float[Array, "batch value"]:
+    """`planes` are those of the layouts that the codes go with."""
     cluster_key, noise_key = jax.random.split(key)
     clusters = jax.random.categorical(cluster_key, jnp.log(codes.shares[labels]))
+    clusters = clusters if planes is None else jnp.where(codes.by_plane, planes, clusters)
     noise = jax.random.normal(noise_key, (len(labels), len(codes.scale)))
     within = jnp.einsum("bij,bj->bi", codes.spreads[labels], noise.clip(-_FARTHEST, _FARTHEST))
     return codes.centres[labels, clusters] + within
@@ -153,10 +158,12 @@ def codes_of(
     means: Float[np.ndarray, "group value"],
     basis: Basis,
     mixture: Mixture,
+    by_plane: bool,
 ) -> Codes:
     centres = means[:, None] + mixture.centres @ basis.components
     parts = directions, centre, scale, mixture.shares, centres, basis.components.T @ mixture.spreads
-    return Codes(*(jnp.asarray(np.asarray(part, np.float32)) for part in parts))
+    arrays = [*(np.asarray(part, np.float32) for part in parts), np.array(by_plane)]
+    return Codes(*map(jnp.asarray, arrays))
 
 
 def _leading(columns: np.ndarray, count: int) -> np.ndarray:

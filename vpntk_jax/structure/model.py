@@ -12,6 +12,7 @@ from vpntk_jax.structure import cosines, poses
 from vpntk_jax.structure.atlas import Atlas
 from vpntk_jax.structure.mixture import Basis, Mixture
 from vpntk_jax.structure.planes import Templates
+from vpntk_jax.structure.survey import STRONG_LAYOUT
 
 # Stored refiners assume these.
 _BLOTCHES = 70  # Past this coefficient, changes that no component explains look like dirt.
@@ -38,6 +39,10 @@ class Structure(NamedTuple):
 class Layout(NamedTuple):
     explained: float  # See `survey.Survey`.
     structure: Structure | None  # None where that was too little.
+
+    @property
+    def is_strong(self) -> bool:
+        return self.explained >= STRONG_LAYOUT
 
 
 def structure_of(atlas: Atlas, basis: Basis, mixture: Mixture, templates: Templates) -> Structure:
@@ -66,6 +71,12 @@ def draw_layouts(
     pose = structure.poses[labels] + vectors[:, :pose_size]
     images, places = poses.posed(_blended(structure, keys[3], labels), changes, pose)
     return images.clip(-1, 1), places
+
+
+def planes_drawn(structure: Structure, key: Array, labels: Int[Array, "batch"]) -> Array:
+    """Of the layouts that `draw_layouts` gives for this key."""
+    planes = jnp.asarray(structure.planes)
+    return planes[_templates(structure, key, labels)] if len(planes) else jnp.zeros_like(labels)
 
 
 def _templates(structure: Structure, key: Array, labels: Int[Array, "batch"]) -> Array:

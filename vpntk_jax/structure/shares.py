@@ -68,22 +68,6 @@ _BY_SIZE = {
     0: Shares((0.04, 0.07, 0.26), spreads=0.02, components=0.06),
 }
 MOST = _BY_SIZE[0].total
-
-
-class CodeShares(NamedTuple):
-    """Of what the codes get. The directions have thousands of values, and so need the most."""
-
-    telling: float = 0.2
-    varying: float = 0.27
-    centre: float = 0.03
-    scale: float = 0.03
-    means: float = 0.1
-    covariance: float = 0.15
-    clustering: Clustering = Clustering(0.04, 0.006, 0.082)
-
-
-CODES = CodeShares()
-
 _MOST_FOR_PLANES = 0.3
 # On top of those, by the least size of all classes together. Fewer images cannot be split.
 _PLANES_BY_SIZE = {6000: 0.005, 2500: 0.02, 700: 0.06}

@@ -13,7 +13,7 @@ from vpntk_jax.models.generators.loading import GeneratorSpec
 from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.structure.survey import STRONG_LAYOUT
 from vpntk_jax.synthesis.both import Both
-from vpntk_jax.synthesis.painter.synthesiser import Painted, coding_shares
+from vpntk_jax.synthesis.painter.synthesiser import Painted, coding_shares, structures_with_codes
 from vpntk_jax.synthesis.pool.reading import Pool, pool_from, read_pool
 from vpntk_jax.synthesis.pool.synthesiser import Selected
 from vpntk_jax.synthesis.prompts.features import FeaturePrompted
@@ -83,6 +83,8 @@ def choose(releases: Releases, source: Source | None, config: FitConfig) -> Choi
         if asked.kind == "painter" and not has_codes:
             raise InputError("generator=painter needs a release with codes, and this has none")
         return asked
+    if has_codes and structures_with_codes(releases):
+        return Choice("painter", None, "The release holds codes, and layouts to paint them over.")
     if has_structure and explained is not None and explained >= STRONG_LAYOUT:
         return Choice("structure", None, finding)
     if has_codes:

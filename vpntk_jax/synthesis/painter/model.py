@@ -14,7 +14,7 @@ from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.embedding.statistics import Statistics, spreads_of
 from vpntk_jax.embedding.views import Views, is_pixels, is_texture, shifted
 from vpntk_jax.models.backbones.base import Backbone
-from vpntk_jax.models.layers import Maps
+from vpntk_jax.models.layers import Maps, average_pool, standardise
 from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.runtime import devices
 from vpntk_jax.structure.codes import (
@@ -25,8 +25,10 @@ from vpntk_jax.structure.codes import (
     telling_count,
     too_far,
 )
+from vpntk_jax.structure.model import Structure, planes_drawn
 from vpntk_jax.structure.turns import turned
 from vpntk_jax.synthesis.embedders import Embedders, tagged
+from vpntk_jax.synthesis.layouts import Structures
 from vpntk_jax.synthesis.loss import Target
 from vpntk_jax.synthesis.matching import Look
 from vpntk_jax.synthesis.painter import network
@@ -40,10 +42,19 @@ _PALETTE_WEIGHT = 2.0  # Its gradient is sure, and would be drowned in the backb
 _FAR_WEIGHT, _MOMENTS_WEIGHT = 0.08, 0.2
 # Against a texture of the whole image. A cell's class shows in the middle, above all in its shades.
 _DESCRIPTOR_WEIGHT, _CENTRE_WEIGHT, _SHADES_WEIGHT = 3.0, 5 / 3, 10 / 3
+_LAID_OUT_CENTRE_WEIGHT = 0.5  # More puts the same blob in the middle of every scan.
 # Centred descriptors may have a mean of 0, and a view's loss is relative to its mean. So each gets
 # a constant coordinate.
 _CONSTANT = 0.3
+_ANCHOR, _ANCHOR_SIDE = 0.4, 16  # A penalty on leaving the layout.
 _LEAST_VARIANCE = 1e-3  # Keeps the gradient of its root finite.
+
+
+class Painting(NamedTuple):
+    images: Maps
+    codes: list[Float[Array, "batch value"]]  # One from each part.
+    chosen: Int[Array, "batch"]  # The part that each image was painted from.
+    layouts: Maps | None
 
 
 @flax.struct.dataclass
@@ -57,19 +68,26 @@ class Painter:
     size: int = flax.struct.field(pytree_node=False)
     channels: int = flax.struct.field(pytree_node=False)
     turnable: bool = flax.struct.field(pytree_node=False)
+    structures: tuple[Structure, ...] = ()  # One for each part, or none.
 
-    def paint(
-        self, weights: network.Weights, key: Array, labels: Int[Array, "batch"]
-    ) -> tuple[Maps, list[Float[Array, "batch value"]], Int[Array, "batch"]]:
-        """Images; a code from each part; and the part whose code each image was painted from."""
+    def paint(self, weights: network.Weights, key: Array, labels: Int[Array, "batch"]) -> Painting:
         part_key, code_key, noise_key, turn_key = jax.random.split(key, 4)
         chosen = jax.random.categorical(part_key, jnp.log(self.shares.T[labels]))
-        pairs = zip(self.codes, self.rows, strict=True)
-        codes = [draw_codes(part, code_key, rows[labels]) for part, rows in pairs]
+        layout, planes = None, [None] * len(self.codes)
+        if self.structures:
+            structures = Structures(self.structures, self.rows, self.shares)
+            layout_key = turn_key  # What has a layout is never turned.
+            layout = structures.draw_from(chosen, layout_key, labels)
+            pairs = zip(self.structures, self.rows, strict=True)
+            planes = [planes_drawn(part, layout_key, rows[labels]) for part, rows in pairs]
+        parts = zip(self.codes, self.rows, planes, strict=True)
+        codes = [draw_codes(part, code_key, rows[labels], own) for part, rows, own in parts]
         joined = jnp.hstack([own * (chosen == number)[:, None] for number, own in enumerate(codes)])
-        images = network.paint(weights, joined, labels, noise_key, self.size)
+        images = network.paint(weights, joined, labels, noise_key, self.size, layout)
         # A painter gives each class one orientation, which a classifier would learn.
-        return turned(images, turn_key) if self.turnable else images, codes, chosen
+        if self.turnable and not layout:
+            images = turned(images, turn_key)
+        return Painting(images, codes, chosen, layout and layout[0])
 
 
 @flax.struct.dataclass
@@ -84,22 +102,25 @@ class Lessons:
     def start(self, key: Array) -> Parameters:
         painter = self.painter
         values, groups = sum(len(part.scale) for part in painter.codes), painter.rows.shape[1]
-        weights = network.first_weights(painter.size, painter.channels, values, groups, key)
-        return Parameters({}, weights)
+        shape = painter.size, painter.channels, values, groups
+        return Parameters({}, network.first_weights(*shape, key, bool(painter.structures)))
 
     def views(
         self, trained: Parameters, key: Array, classes: Int[Array, "class"], each: int, look: Look
     ) -> tuple[Views, Float[Array, ""]]:
         key, shift_key = jax.random.split(key)
         labels = devices.split_everywhere(classes.repeat(each))
-        images, wanted, chosen = self.painter.paint(trained.shared, key, labels)
+        images, wanted, chosen, layouts = self.painter.paint(trained.shared, key, labels)
         images = devices.split_everywhere(images)
         # So that the painter cannot play to the backbone's grid of patches.
         *stages, last = stages_of(self.backbone, shifted(images, shift_key))
         # The last one's gradient is several times the others', and mostly noise.
         found = descriptor_of((*stages, jax.lax.stop_gradient(last) if stages else last))
-        views = {view: tokens for view, tokens in look(images).items() if is_texture(view)}
-        strayed = jnp.zeros(())
+        views, strayed = look(images), jnp.zeros(())
+        if layouts is None:
+            views = {view: tokens for view, tokens in views.items() if is_texture(view)}
+        else:
+            strayed = _ANCHOR * _unlikeness(images, layouts)
         for number, (codes, prepare) in enumerate(
             zip(self.painter.codes, self.preprocessing, strict=True)
         ):
@@ -141,13 +162,22 @@ def descriptor_target(
     return {_VIEW: Target(*(jnp.asarray(part, jnp.float32) for part in parts))}
 
 
-def by_texture(targets: dict[str, Target]) -> dict[str, Target]:
+def by_texture(targets: dict[str, Target], laid_out: bool) -> dict[str, Target]:
     def weight(view: str) -> float:
-        return (
-            _SHADES_WEIGHT if "centre.pixels" in view else _CENTRE_WEIGHT if "centre" in view else 1
-        )
+        if "centre" not in view:
+            return 1
+        if laid_out:
+            return _LAID_OUT_CENTRE_WEIGHT
+        return _SHADES_WEIGHT if "pixels" in view else _CENTRE_WEIGHT
 
     return {view: t._replace(shares=t.shares * weight(view)) for view, t in targets.items()}
+
+
+def _unlikeness(images: Maps, layouts: Maps) -> Float[Array, ""]:
+    """Of their coarse patterns. Brightness and contrast are the code's to set."""
+    greys = (average_pool(x.mean(-1, keepdims=True), _ANCHOR_SIDE) for x in (images, layouts))
+    found, wanted = (standardise(x.reshape(len(x), -1), 1e-3) for x in greys)
+    return jnp.mean((found - wanted) ** 2)
 
 
 def _with_constant(rows: Array | np.ndarray) -> Array:

@@ -19,6 +19,7 @@ from vpntk_jax.models.backbones.vit import hastened
 from vpntk_jax.models.layers import Maps
 from vpntk_jax.presets.quality import Effort, Quality
 from vpntk_jax.structure.codes import SUMS, Codes
+from vpntk_jax.structure.model import Structure
 from vpntk_jax.synthesis.embedders import tagged
 from vpntk_jax.synthesis.matching import Matching
 from vpntk_jax.synthesis.painter import network
@@ -49,6 +50,7 @@ class Painted:
     rows: Array
     shares: Array
     turnable: bool
+    structures: tuple[Structure, ...]
     weights: network.Weights
 
     @staticmethod
@@ -69,6 +71,7 @@ class Painted:
             releases.settings.size,
             releases.settings.channels,
             all(coding.turnable for coding in codings),
+            structures_with_codes(releases),
         )
         largest = max((part for _, part, _ in held), key=lambda part: part.counts.sum())
         lessons = Lessons(
@@ -86,7 +89,7 @@ class Painted:
         return Matching(
             jax.device_put(lessons),
             WithDescriptors(releases.embedders),  # type: ignore[arg-type]
-            by_texture(releases.targets) | targets,
+            by_texture(releases.targets, bool(painter.structures)) | targets,
             dataclasses.replace(task.settings, memory=task.settings.memory and _MEMORY),
             task.optimiser or muon(task.settings.steps, task.settings.shared_learning_rate),
             _REPULSION_RAMP,
@@ -95,12 +98,15 @@ class Painted:
     @classmethod
     def of(cls, kernel: Any, state: FitState) -> Self:
         painter, weights = kernel.model.painter, jax.device_get(state.parameters.shared)
-        return cls(painter.codes, painter.rows, painter.shares, painter.turnable, weights)
+        drawing = painter.rows, painter.shares, painter.turnable, painter.structures
+        return cls(painter.codes, *drawing, weights)
 
     def sample(self, order: Order) -> Iterator[Sample]:
         fitted = order.fitted
         shape = fitted.size, fitted.channels
-        painter = Painter(self.codes, self.rows, self.shares, *shape, self.turnable)
+        painter = Painter(
+            self.codes, self.rows, self.shares, *shape, self.turnable, self.structures
+        )
         draw = functools.partial(_painted, *jax.device_put((painter, self.weights)))
         drawer = Drawer(draw, fitted.size, relight=False)  # Stain and exposure are in the code.
         return draw_samples(drawer, order)
@@ -108,16 +114,20 @@ class Painted:
     def store(self) -> dict[str, Any]:
         own = {"rows": self.rows, "shares": self.shares, "turnable": np.array(self.turnable)}
         arrays = storage.in_section("painter", self.weights) | storage.in_section("drawing", own)
-        for number, part in enumerate(self.codes):
-            arrays |= storage.in_section(f"codes{number}", part._asdict())
+        for name, parts in (("codes", self.codes), ("structure", self.structures)):
+            for number, part in enumerate(parts):
+                arrays |= storage.in_section(f"{name}{number}", part._asdict())
         return arrays
 
     @classmethod
     def load(cls, arrays: Mapping[str, Any]) -> Self:
-        sections = (storage.section(arrays, f"codes{number}") for number in itertools.count())
-        codes = tuple(Codes(**section) for section in itertools.takewhile(bool, sections))
+        def parts(name: str, kind: type) -> tuple:
+            sections = (storage.section(arrays, f"{name}{number}") for number in itertools.count())
+            return tuple(kind(**section) for section in itertools.takewhile(bool, sections))
+
         own, weights = (storage.section(arrays, name) for name in ("drawing", "painter"))
-        return cls(codes, own["rows"], own["shares"], bool(own["turnable"]), weights)
+        drawing = own["rows"], own["shares"], bool(own["turnable"]), parts("structure", Structure)
+        return cls(parts("codes", Codes), *drawing, weights)
 
 
 def coding_shares(releases: Releases) -> np.ndarray | None:
@@ -125,6 +135,13 @@ def coding_shares(releases: Releases) -> np.ndarray | None:
     backbones = {part.coding.backbone for part in releases.parts if part.coding}
     shares = releases.shares * np.array([[part.coding is not None] for part in releases.parts])
     return shares / shares.sum(axis=0) if len(backbones) == 1 and shares.any(axis=0).all() else None
+
+
+def structures_with_codes(releases: Releases) -> tuple[Structure, ...]:
+    """One for each part that holds codes; or none, unless all of those have a strong layout."""
+    layouts = [part.layout for part in releases.parts if part.coding]
+    found = tuple(own.structure for own in layouts if own and own.is_strong and own.structure)
+    return found if len(found) == len(layouts) else ()
 
 
 @jax.jit

@@ -16,11 +16,11 @@ from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.layers import Maps, average_pool
 from vpntk_jax.presets.quality import Effort, Quality
 from vpntk_jax.runtime import devices
+from vpntk_jax.synthesis.layouts import Structures, structures_in, structures_of
 from vpntk_jax.synthesis.matching import Look, Matching, matching
 from vpntk_jax.synthesis.parameters import Parameters, parameters_in
 from vpntk_jax.synthesis.protocol import FitState, Gives, Order, Task
 from vpntk_jax.synthesis.refiner import network
-from vpntk_jax.synthesis.refiner.layouts import Structures, structures_in, structures_of
 from vpntk_jax.synthesis.sampling import Drawer, draw_samples
 
 # A penalty on changes to the layout. Without it, colours drift and contrast runs away. Four

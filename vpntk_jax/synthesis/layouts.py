@@ -31,6 +31,11 @@ class Structures(NamedTuple):
             return draw_layouts(self.parts[0], key, labels)
         key, choice_key = jax.random.split(key)
         chosen = jax.random.categorical(choice_key, jnp.log(self.shares.T[labels]))
+        return self.draw_from(chosen, key, labels)
+
+    def draw_from(
+        self, chosen: Int[Array, "batch"], key: Array, labels: Int[Array, "batch"]
+    ) -> tuple[Maps, Places]:
         pairs = zip(self.parts, self.rows, strict=True)
         drawn = zip(*(draw_layouts(part, key, rows[labels]) for part, rows in pairs), strict=True)
         # One part may be grey where another has colour.

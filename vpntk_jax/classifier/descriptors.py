@@ -82,8 +82,8 @@ def blocks(stages: tuple[Maps, ...]) -> list[Block]:
     return list(map(normed, found))
 
 
-def are_spreads(backbone: Backbone) -> Bool[np.ndarray, "feature"]:
-    images = jax.ShapeDtypeStruct((1, backbone.input_size, backbone.input_size, 3), np.float32)
+def are_spreads(backbone: Backbone, size: int) -> Bool[np.ndarray, "feature"]:
+    images = jax.ShapeDtypeStruct((1, size, size, 3), np.float32)
     stages = jax.eval_shape(stages_of, backbone, images)
     return np.concatenate(
         [

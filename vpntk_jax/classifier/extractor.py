@@ -125,7 +125,7 @@ class Extractor:
             return prior.from_json((source.origin or {})["prior"])
         size, program = self.known.input_size, program or self._plain_pass
         features = in_batches(program, prior.made_up_images(size), batch_size_for(size))
-        return prior.prior_of(self.backbone, np.asarray(features))
+        return prior.prior_of(self.backbone, np.asarray(features), size)
 
     def _plain_pass(self, pixels: np.ndarray) -> jax.Array:
         return _features(self.backbone, devices.split_locally(pixels), self.descriptor)

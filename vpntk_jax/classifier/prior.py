@@ -28,8 +28,8 @@ _MUTED = 1e9
 _SMALLEST_SPREAD = 0.01  # Of a usual coordinate: well above the rounding of float16.
 
 
-def prior_of(backbone: Backbone, features: Features) -> Preprocessing:
-    """From the descriptors of `made_up_images`."""
+def prior_of(backbone: Backbone, features: Features, size: int) -> Preprocessing:
+    """From the descriptors of `made_up_images(size)`."""
     features = unit_rows(features)
     variance = features.var(axis=0)
     variance += _RIDGE * scipy.ndimage.median_filter(variance, _NEIGHBOURS)
@@ -37,7 +37,7 @@ def prior_of(backbone: Backbone, features: Features) -> Preprocessing:
     scale = np.sqrt(variance * len(variance) / (1 + _RIDGE))
     if isinstance(backbone, VisionTransformer):
         scale[-backbone.architecture.width :] /= _CLASS_TOKEN_WEIGHT
-    return Preprocessing(features.mean(axis=0), scale=scale, spreads=are_spreads(backbone))
+    return Preprocessing(features.mean(axis=0), scale=scale, spreads=are_spreads(backbone, size))
 
 
 def without_spreads(prior: Preprocessing) -> Preprocessing:

@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 # Stored tones assume these, and all of `tones_of`.
 FINEST, SCALES = 64, 4  # Edges are measured at this side, and at each half of it.
-HUES = np.array([[1, 0, -1], [-1, 2, -1]], np.float32) / np.float32([[2**0.5], [6**0.5]])
+HUES = (np.array([[1, 0, -1], [-1, 2, -1]]) / np.sqrt([[2], [6]])).astype(np.float32)
 HUE_GAINS, SATURATION_GAIN = (2.0, 4.0), 0.4  # All gains bring the tones to a like spread.
 GREY = 2 + SCALES  # This many tones come before the hues'.
 _USUAL_EDGES, _FAINTEST = 0.1, 0.004

@@ -51,7 +51,7 @@ def described_pixels(backbone: Backbone, batches: Iterable[Rows], count: int) ->
     made_up = prior.made_up_images(side)[..., :channels]
     public = in_batches(lambda pixels: program({"pixels": pixels})["features"], made_up, each)
     rows = features_of(program, itertools.chain([first], batches), count)
-    return Described(rows, prior.prior_of(backbone, public))
+    return Described(rows, prior.prior_of(backbone, public, side))
 
 
 def checked_features(

@@ -88,7 +88,8 @@ def fitted(
     distance, used = USUAL_DISTANCE if prior else 1.0, None
     is_noisy = _mean_noise(account, size, prepare.outputs) > _NOISIEST_SPREADS
     if prepare.spreads is not None and is_noisy and not remedies.pca:
-        prepare, used = without_spreads(prepare), ~prepare.spreads
+        used = ~prepare.spreads
+        prepare = without_spreads(prepare)
     prepare = prepare._replace(spreads=None)
     if remedies.pca and public is not None:  # First, since a narrow mean gets little noise.
         prepare = prepare._replace(basis=public_basis(prepare.rows(public), remedies.pca))

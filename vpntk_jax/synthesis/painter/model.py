@@ -73,7 +73,8 @@ class Painter:
     def paint(self, weights: network.Weights, key: Array, labels: Int[Array, "batch"]) -> Painting:
         part_key, code_key, noise_key, turn_key = jax.random.split(key, 4)
         chosen = jax.random.categorical(part_key, jnp.log(self.shares.T[labels]))
-        layout, planes = None, [None] * len(self.codes)
+        layout = None
+        planes: list[Array | None] = [None] * len(self.codes)
         if self.structures:
             structures = Structures(self.structures, self.rows, self.shares)
             layout_key = turn_key  # What has a layout is never turned.

@@ -114,9 +114,10 @@ class Painted:
     def store(self) -> dict[str, Any]:
         own = {"rows": self.rows, "shares": self.shares, "turnable": np.array(self.turnable)}
         arrays = storage.in_section("painter", self.weights) | storage.in_section("drawing", own)
-        for name, parts in (("codes", self.codes), ("structure", self.structures)):
-            for number, part in enumerate(parts):
-                arrays |= storage.in_section(f"{name}{number}", part._asdict())
+        for number, codes in enumerate(self.codes):
+            arrays |= storage.in_section(f"codes{number}", codes._asdict())
+        for number, structure in enumerate(self.structures):
+            arrays |= storage.in_section(f"structure{number}", structure._asdict())
         return arrays
 
     @classmethod

@@ -51,6 +51,9 @@ def test_two_sites_codes_are_stored_and_painted_in_their_stains(tmp_path):
     assert vpntk_jax.painter_fit(again).task.kind == "painter"
     prompted = vpntk_jax.prompt_fit(again)  # Trying a generator on the same release stays free.
     assert jax.eval_shape(prompted.step, KEY, jax.eval_shape(prompted.init, KEY))[1].loss.ndim == 0
+    save_fitted(tmp_path / "prompts.safetensors", fitted_of(algorithm, state, np.zeros(0)))
+    kept = load_fitted(tmp_path / "prompts.safetensors").tones
+    chex.assert_trees_all_close(kept, algorithm.task.releases.tones)
     stored = Painted.of(algorithm.kernel, state).store()
     chex.assert_trees_all_equal(Painted.load(stored).store(), stored)
 
@@ -66,10 +69,8 @@ def test_scans_in_several_planes_are_painted_over_their_layouts(shapes, tmp_path
     assert vpntk_jax.refiner_fit(release).task.kind == "structure"
     state = algorithm.init(KEY)
     assert jax.eval_shape(algorithm.step, KEY, state)[1].loss.ndim == 0
-    save_fitted(tmp_path / "prompts.safetensors", fitted_of(algorithm, state, np.zeros(0)))
-    fitted = load_fitted(tmp_path / "prompts.safetensors")
-    chex.assert_trees_all_close(fitted.tones, release.tones)
-    own = Painted.load(fitted.arrays)
+    assert release.tones is None
+    own = Painted.load(Painted.of(algorithm.kernel, state).store())
     painter = Painter(own.codes, own.rows, own.shares, 32, 1, own.turnable, own.structures)
     made = jax.jit(Painter.paint)(painter, own.weights, KEY, np.arange(8) % 2)
     pairs = zip(np.asarray(made.images), np.asarray(made.layouts), strict=True)

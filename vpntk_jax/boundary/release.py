@@ -1,6 +1,6 @@
 """Makes the release. This is the main job's only look at the sensitive images.
 
-In order: class counts; the survey; the structure, if there is a layout; the tones; the labeller;
+In order: class counts; the survey; the structure, if there is a layout, or the tones; the labeller;
 the codes, for a painter; each view's moments; and the class sums of the NTK embedding, standardised
 by those moments. A single-query method has the sums, and counts if it must. See plan.py.
 """
@@ -78,6 +78,10 @@ class Surveyed(NamedTuple):
     planes: Planes | None = None
     units: int | None = None  # Exact, where there are no counts.
 
+    @property
+    def laid_out(self) -> bool:
+        return self.layout is not None and self.layout.is_strong
+
 
 def keep_pixels(data: PrivateData[ImageSource], size: int | None, channels: int | None) -> None:
     """Call it before the images are read, so that one decoding serves all passes that follow."""
@@ -152,8 +156,8 @@ def noised_release(
     groups = len(data.classes.names) + data.classes.multi_label
     plan = WITH_CODES if surveyed.painted else RELEASE
     if surveyed.painted:
-        laid_out = surveyed.layout is not None and surveyed.layout.is_strong
-        method = dataclasses.replace(method, views=LAID_OUT_VIEWS if laid_out else PAINTED_VIEWS)
+        views = LAID_OUT_VIEWS if surveyed.laid_out else PAINTED_VIEWS
+        method = dataclasses.replace(method, views=views)
     tones = None
     if counts and not (method.single_query or data.classes.multi_label):
         tones = _tones(own, account, surveyed, counts)
@@ -199,7 +203,9 @@ def noised_release(
 def _tones(
     data: PrivateData[ImageSource], account: Account, surveyed: Surveyed, counts: Counts
 ) -> Tones | None:
-    if not (share := share_of_tones(counts.groups, account.noise_multiplier(1))):
+    """None with a strong layout: its poses hold the exposure, and grading gains nothing more."""
+    share = share_of_tones(counts.groups, account.noise_multiplier(1))
+    if not share or surveyed.laid_out:
         return None
     pixels = pixel_passes(data, surveyed.size, surveyed.channels, batch_size_for(surveyed.size))
     return release_tones(account, share, pixels("Tones"), counts.groups)

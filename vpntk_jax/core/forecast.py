@@ -69,7 +69,7 @@ def plan(
       fit's `steps`; rough `cpu_minutes` on this machine, by stage; the `verdict` that these
       sizes would get, with `advice`; and what would do for a good one: `enough_per_class` at this
       epsilon, or `enough_epsilon` at this size. These are for prompts. `with_structure` has the
-      same keys for images that share a layout, and `with_codes` for a painter.
+      same keys for images that share one layout, and `with_codes` for a painter.
     """
     require_integer("classes", classes, 1, MAX_CLASSES)
     require_integer("per_class", per_class, 1, 10**9)
@@ -120,13 +120,13 @@ def plan(
 
     looked = share_for("turns", turns.tolerable_noise(counts) / noise)
     looked += SURVEY["recounts"].share * are_small(counts, noise)
-    looked += share_of_tones(counts, noise)
     for look in ("side", "colour"):
         looked += share_for(look, shapes.tolerable_noise(counts.sum()) / noise)
     surveyed = shares.of_survey(survey.tolerable_noise(counts) / noise)
     surveyed = looked + surveyed * (1 + shares.COLOUR * (channels > 1))
     structured = surveyed + shares.of_structure(counts / noise).total
-    return forecast(RELEASE, surveyed, preset.prompting, timing.generating) | {
+    toned = share_of_tones(counts, noise)
+    return forecast(RELEASE, surveyed + toned, preset.prompting, timing.generating) | {
         "with_structure": forecast(RELEASE, structured, preset.refining(size), timing.refining),
-        "with_codes": forecast(WITH_CODES, looked, preset.painting(size), timing.refining),
+        "with_codes": forecast(WITH_CODES, looked + toned, preset.painting(size), timing.refining),
     }

@@ -63,6 +63,11 @@ def test_each_class_gets_its_own_mean_and_spread():
     assert (found.trusts > 0.95).all()
 
 
+def test_classes_that_vary_too_widely_are_not_graded():
+    stains = RANDOM.uniform(0, 255, (COUNT, 1, 1, 3))
+    assert not released((0.3 * PIXELS + 0.7 * stains).astype(np.uint8)).trusts.any()
+
+
 @pytest.mark.parametrize("counts", [(-50, -3), (0, 4)])
 def test_mere_noise_is_finite_and_not_trusted(counts):
     found = released(PIXELS[:4], LABELS[:4], epsilon=0.1, counts=counts)

@@ -34,14 +34,14 @@ def test_samples_that_are_too_alike_get_the_real_stains_and_sharpness(size):
     before, found, wanted = (tones_of(to_signed(pixels)) for pixels in (samples, graded, real))
     for moment in (np.mean, np.std):
         gaps = [np.linalg.norm(moment(own, 0) - moment(wanted, 0)) for own in (before, found)]
-        assert gaps[1] < gaps[0] / 3
+        assert gaps[1] < gaps[0] / 2  # Moves are bounded, so some gap remains.
 
 
-def test_black_stays_black_and_untrusted_tones_change_nothing():
+def test_black_and_white_stay_and_untrusted_tones_change_nothing():
     samples, labels = tiles(20, 32, [120, 100, 90], 1.5, 0.2, 0), np.zeros(20, int)
-    samples[:, :8], samples[0] = 0, 0
+    samples[:, :4], samples[:, 4:8], samples[0] = 0, 255, 0
     real = tiles(40, 32, [150, 100, 140], 1, 0.3, 1)
-    assert not Grader(tones_like(real))(samples, labels)[:, :8].any()
+    np.testing.assert_array_equal(Grader(tones_like(real))(samples, labels)[:, :8], samples[:, :8])
     np.testing.assert_array_equal(Grader(tones_like(real, trust=0))(samples, labels), samples)
 
 

@@ -61,7 +61,7 @@ def share_for(look: str, tolerable_noise: float) -> float:
 
 
 # Their share of ρ, by the least size of a typical class over the whole budget's noise. Smaller
-# classes get none, nor do images with a strong layout or several labels.
+# classes get none, nor do images with several labels. Only a painter without a layout uses them.
 _TONES_BY_SIZE = {3000: 0.01, 1000: 0.04, 200: 0.08}
 TONES = {
     "centre": Line(0.03, "its tones, clipped to 2.5"),

@@ -159,7 +159,7 @@ def noised_release(
         views = LAID_OUT_VIEWS if surveyed.laid_out else PAINTED_VIEWS
         method = dataclasses.replace(method, views=views)
     tones = None
-    if counts and not (method.single_query or data.classes.multi_label):
+    if counts and not data.classes.multi_label:
         tones = _tones(own, account, surveyed, counts)
     left = account.share_left / (1 - RELEASE["counts"].share)
     shares = {name: left * line.share for name, line in plan.items()}
@@ -203,9 +203,9 @@ def noised_release(
 def _tones(
     data: PrivateData[ImageSource], account: Account, surveyed: Surveyed, counts: Counts
 ) -> Tones | None:
-    """None with a strong layout: its poses hold the exposure, and grading gains nothing more."""
+    """For a painter that has no layout. Other samples gain nothing by grading."""
     share = share_of_tones(counts.groups, account.noise_multiplier(1))
-    if not share or surveyed.laid_out:
+    if not (share and surveyed.painted) or surveyed.laid_out:
         return None
     pixels = pixel_passes(data, surveyed.size, surveyed.channels, batch_size_for(surveyed.size))
     return release_tones(account, share, pixels("Tones"), counts.groups)

@@ -126,7 +126,7 @@ def plan(
     surveyed = looked + surveyed * (1 + shares.COLOUR * (channels > 1))
     structured = surveyed + shares.of_structure(counts / noise).total
     toned = share_of_tones(counts, noise)
-    return forecast(RELEASE, surveyed + toned, preset.prompting, timing.generating) | {
+    return forecast(RELEASE, surveyed, preset.prompting, timing.generating) | {
         "with_structure": forecast(RELEASE, structured, preset.refining(size), timing.refining),
         "with_codes": forecast(WITH_CODES, looked + toned, preset.painting(size), timing.refining),
     }

@@ -20,13 +20,16 @@ _USUAL_EDGES, _FAINTEST = 0.1, 0.004
 
 CLIP = 2.5  # Of `tones_of`.
 _NARROWEST = 0.2  # Of a class's variance along any direction, over the guess at it.
+# Classes that vary this much are several kinds of image, and to grade one into another spoils it.
+# Blood cells (0.08) and land cover (0.18) gain by grading, and lymph-node tiles (0.28) would lose.
+_TOO_WIDE = (0.21, 0.26)
 _BEARABLE_ERROR = 0.3  # Of a class's mean, in its standard deviations.
 
 
 class Tones(NamedTuple):
     means: Float[np.ndarray, "class tone"]
     covariances: Float[np.ndarray, "class tone tone"]
-    trusts: Float[np.ndarray, "class"]  # From 0, for mere noise, to 1.
+    trusts: Float[np.ndarray, "class"]  # How far to go by them, from 0 to 1.
 
 
 def tones_of(
@@ -78,7 +81,9 @@ def gaussians(
     signal = max(np.average((gaps**2).mean(axis=(1, 2)) - variances, weights=variances**-2), 0)
     moments = guess + (signal / (signal + variances))[:, None, None] * gaps
     covariances = roots @ power(moments, 1, _NARROWEST) @ roots.mT
-    return Tones(means, covariances, 1 / (1 + (errors / _BEARABLE_ERROR) ** 2))
+    spread = np.sqrt(np.einsum("cii->c", covariances) / len(guess)).mean()
+    trusts = np.interp(spread, _TOO_WIDE, (1, 0)) / (1 + (errors / _BEARABLE_ERROR) ** 2)
+    return Tones(means, covariances, trusts)
 
 
 def mixed(parts: Sequence[Tones], shares: Float[np.ndarray, "part class"]) -> Tones:

@@ -27,11 +27,14 @@ from vpntk_jax.structure.tones import (
 Pixels = UInt8[np.ndarray, "image size size channel"]
 
 _PRIOR_IMAGES = 2  # So that a class with a few samples is hardly changed.
-_FARTHEST = 2.5  # In standard deviations.
+_FARTHEST = 2.0  # Of a move, in standard deviations.
 _STEPS, _RIDGE = 3, 0.003
+# Brightness comes first, or it would be given up for a sharpness that is out of reach.
+_WEIGHTS = np.where(np.arange(GREY) == 0, 5, 1)[:, None]
 _LEAST, _MOST = -0.8, 1.2  # Of each knob.
 _MOST_SATURATION = 1.5  # More brings out fringes of colours that no stain gives.
-_BLACK = 0.3  # Changes fade out below this level, or they would fog a scan's background.
+# Changes fade out this near to black and white, or they would fog a dark ground and tint glass.
+_BLACK, _WHITE = 0.3, 0.15
 
 
 class Grader:
@@ -62,11 +65,12 @@ def _transported(
 ) -> Float[np.ndarray, "image tone"]:
     """By the linear map that moves them least, and gives `seen` this mean and covariance."""
     root = power(covariance, 0.5)
-    tones, seen = (np.linalg.solve(root, (rows - mean).T).T for rows in (tones, seen))
+    own, seen = (np.linalg.solve(root, (rows - mean).T).T for rows in (tones, seen))
     count = len(seen) + _PRIOR_IMAGES
     centre = seen.sum(axis=0) / count
     spread = ((seen - centre).T @ (seen - centre) + _PRIOR_IMAGES * np.eye(len(mean))) / count
-    return mean + ((tones - centre) @ power(spread, -0.5)).clip(-_FARTHEST, _FARTHEST) @ root
+    moves = (own - centre) @ power(spread, -0.5) - own
+    return tones + moves.clip(-_FARTHEST, _FARTHEST) @ root
 
 
 def _graded(images: np.ndarray, wanted: Float[np.ndarray, "batch tone"]) -> np.ndarray:
@@ -74,7 +78,8 @@ def _graded(images: np.ndarray, wanted: Float[np.ndarray, "batch tone"]) -> np.n
     knobs = np.zeros((len(images), SCALES + 3), np.float32)
     for _ in range(_STEPS):  # Of Gauss–Newton.
         found, slopes = map(np.asarray, _linearised(grey, knobs))
-        pull = slopes.mT @ (wanted[:, :GREY] - found)[..., None] - _RIDGE * knobs[..., None]
+        slopes, gaps = _WEIGHTS * slopes, _WEIGHTS * (wanted[:, :GREY] - found)[..., None]
+        pull = slopes.mT @ gaps - _RIDGE * knobs[..., None]
         moves = np.linalg.solve(slopes.mT @ slopes + _RIDGE * np.eye(knobs.shape[1]), pull)
         knobs = (knobs + moves[..., 0]).clip(_LEAST, _MOST).astype(np.float32)
     images = images - grey + np.asarray(_turned(grey, knobs))
@@ -98,7 +103,7 @@ def _turned(grey: Maps, knobs: Float[Array, "batch knob"]) -> Maps:
     blurred = [resize(resize(grey, min(side, FINEST) >> n + 1), side) for n in range(SCALES)]
     levels = grey, *blurred, grey.mean(axis=(1, 2), keepdims=True)
     bands = [_lit(grey) * (fine - coarse) for fine, coarse in itertools.pairwise(levels)]
-    changes = *bands, 0.7 * (grey + 1), 0.5 * (1 - grey**2)
+    changes = *bands, 0.7 * (grey + 1) * _lit(grey), 0.5 * (1 - grey**2)
     moves = (knobs[:, n, None, None, None] * change for n, change in enumerate(changes))
     return (grey + sum(moves)).clip(-1, 1)
 
@@ -110,8 +115,8 @@ def _stained(images: np.ndarray, wanted: Float[np.ndarray, "batch tone"]) -> np.
     saturations = np.exp(gaps[..., 1::2] / SATURATION_GAIN).clip(max=_MOST_SATURATION)
     changes = lit * (saturations - 1) * (hues - hues.mean(axis=(1, 2), keepdims=True))
     casts = gaps[..., ::2] / HUE_GAINS - changes.mean(axis=(1, 2), keepdims=True)
-    return images + (changes + casts * lit / lit.mean(axis=(1, 2), keepdims=True).clip(0.1)) @ HUES
+    return images + (changes + casts * lit / lit.mean(axis=(1, 2), keepdims=True).clip(0.6)) @ HUES
 
 
 def _lit(grey: Any) -> Any:
-    return ((grey + 1) / _BLACK).clip(0, 1)
+    return ((1 + grey) / _BLACK).clip(0, 1) * ((1 - grey) / _WHITE).clip(0, 1)

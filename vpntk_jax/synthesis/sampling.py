@@ -45,11 +45,8 @@ def draw_samples(drawer: Drawer, order: Order) -> Iterator[Sample]:
     """A scorer relabels them, and drops the most doubtful. They are graded after that, so that the
     classes' tones hold for those that are kept. Without tones, lighting is varied at random."""
     scorer, wanted, seed = order.scorer, order.wanted, order.seed
-    tones = order.fitted.tones
-    multi_label, grader = (
-        order.fitted.multi_label,
-        Grader(tones) if tones and tones.trusts.any() else None,
-    )
+    multi_label, tones = order.fitted.multi_label, order.fitted.tones
+    grader = Grader(tones) if tones and tones.trusts.any() else None
     classes, total = len(wanted), int(wanted.sum())
     rounds = -(-total // max(PIXELS_A_ROUND // drawer.size**2, 16 * classes))
     for number in range(rounds):

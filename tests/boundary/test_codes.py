@@ -9,7 +9,7 @@ import pytest
 from vpntk_jax.boundary.codes import release_codes
 from vpntk_jax.boundary.survey import Counts, in_groups
 from vpntk_jax.classifier.preprocessing import Preprocessing
-from vpntk_jax.privacy.accountant import Account, GaussianMechanism
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.rows import rows_of
 from vpntk_jax.structure import codes
@@ -39,19 +39,8 @@ def released(
 
 @pytest.mark.sensitivity
 @pytest.mark.parametrize("case", ["image", "person", "findings", "planes"])
-def test_removing_a_wild_unit_stays_within_every_sensitivity(case, monkeypatch):
-    """The second run is handed the first one's noised outputs, as adaptive composition supposes."""
-    outputs, moved, add_noise = {}, {}, GaussianMechanism.__call__
-
-    def spy(mechanism, total):
-        name = mechanism.spend.name
-        if name in outputs:
-            assert outputs[name][0] == mechanism.spend
-            moved[name] = np.linalg.norm(total - outputs[name][1]) / mechanism.spend.sensitivity
-        answer = mechanism.spend, total.copy(), add_noise(mechanism, total)
-        return outputs.setdefault(name, answer)[2]
-
-    monkeypatch.setattr(GaussianMechanism, "__call__", spy)
+def test_removing_a_wild_unit_stays_within_every_sensitivity(case, replayed):
+    outputs, moved = replayed
     units = np.arange(COUNT) % (200 if case == "person" else COUNT)
     labels = np.column_stack([LABELS, units % 3 == 0, units == 0]) if case == "findings" else LABELS
     palettes = np.where(units[:, None] == 0, 1e4, PALETTES)

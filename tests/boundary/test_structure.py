@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from vpntk_jax.boundary.structure import release_layout
-from vpntk_jax.privacy.accountant import Account, GaussianMechanism
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.rows import rows_of
 from vpntk_jax.structure import poses, shares
@@ -32,21 +32,9 @@ def drawn(structure, labels):
 @pytest.mark.parametrize("unit", ["image", "person"])
 @pytest.mark.parametrize("has_planes", [False, True])
 def test_removing_the_first_unit_stays_within_every_sensitivity(
-    scans, shapes, has_planes, unit, monkeypatch
+    scans, shapes, has_planes, unit, replayed
 ):
-    """The second run is handed the first one's noised outputs, as adaptive composition supposes."""
-    outputs, moved, add_noise = {}, {}, GaussianMechanism.__call__
-
-    def spy(mechanism, total):
-        name = mechanism.spend.name
-        if name in outputs:
-            assert outputs[name][0] == mechanism.spend
-            moved[name] = np.linalg.norm(total - outputs[name][1]) / mechanism.spend.sensitivity
-        return outputs.setdefault(
-            name, (mechanism.spend, total.copy(), add_noise(mechanism, total))
-        )[2]
-
-    monkeypatch.setattr(GaussianMechanism, "__call__", spy)
+    outputs, moved = replayed
     units = np.arange(600) % 299 if unit == "person" else np.arange(600)
     images = (shapes if has_planes else scans[0])[..., None].repeat(3, axis=-1)
     images[units == 0] = 255 * np.random.default_rng(0).integers(2, size=(32, 32, 3))  # A wild one.

@@ -6,7 +6,7 @@ import pytest
 
 from vpntk_jax.boundary.plan import TONES, share_of_tones
 from vpntk_jax.boundary.tones import release_tones
-from vpntk_jax.privacy.accountant import Account, GaussianMechanism
+from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise
 from vpntk_jax.privacy.rows import rows_of
@@ -32,25 +32,14 @@ def released(pixels=PIXELS, labels=LABELS, persons=None, epsilon=30, counts=(300
 
 @pytest.mark.sensitivity
 @pytest.mark.parametrize("unit", ["image", "person"])
-def test_removing_a_wild_unit_stays_within_every_sensitivity(unit, monkeypatch):
-    """The second run is handed the first one's noised outputs, as adaptive composition supposes."""
-    outputs, moved, add_noise = {}, {}, GaussianMechanism.__call__
-
-    def spy(mechanism, total):
-        name = mechanism.spend.name
-        if name in outputs:
-            assert outputs[name][0] == mechanism.spend
-            moved[name] = np.linalg.norm(total - outputs[name][1]) / mechanism.spend.sensitivity
-        answer = mechanism.spend, total.copy(), add_noise(mechanism, total)
-        return outputs.setdefault(name, answer)[2]
-
-    monkeypatch.setattr(GaussianMechanism, "__call__", spy)
+def test_removing_a_wild_unit_stays_within_every_sensitivity(unit, replayed):
+    outputs, moved = replayed
     units, pixels = np.arange(COUNT) % (200 if unit == "person" else COUNT), PIXELS.copy()
     pixels[units == 0] = [255, 0, 255]
     for kept in (units >= 0, units > 0):
         persons = list(map(str, units[kept])) if unit == "person" else None
         released(pixels[kept], LABELS[kept], persons, counts=[(units.max() + 1) / 2] * 2)
-    assert moved.keys() == {f"tones/{stage}/sums" for stage in TONES}
+    assert moved.keys() == outputs.keys() == {f"tones/{stage}/sums" for stage in TONES}
     assert 0.99 < min(moved.values()) <= max(moved.values()) <= 1
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from vpntk_jax.boundary.plan import CODE_CLUSTERING, CODES
-from vpntk_jax.boundary.stages import Stages, noised_clusters
+from vpntk_jax.boundary.stages import Stages, noised_clusters, stddevs_of
 from vpntk_jax.boundary.survey import Counts
 from vpntk_jax.classifier.preprocessing import Preprocessing
 from vpntk_jax.data.formats.pictures import to_signed
@@ -26,8 +26,6 @@ from vpntk_jax.structure import codes, denoising
 from vpntk_jax.structure import mixture as mixtures
 from vpntk_jax.structure.model import Structure
 from vpntk_jax.structure.planes import MOST
-
-_BELIEVED = 2  # A noised spread is believed down to this many standard deviations of its noise.
 
 
 def palettes(batch: Columns) -> dict[str, Array]:
@@ -108,13 +106,11 @@ def _directions(
 def _centre_and_scale(
     stages: Stages, held: list[Rows], size: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Scales come from absolute values, which bear noise far better than squares do."""
     centre = (
         _sum(stages, "centre", CODES["centre"].share, held, lambda x: x, codes.CLIP).value / size
     )
     sizes = _sum(stages, "scale", CODES["scale"].share, held, lambda x: np.abs(x - centre), 1.0)
-    sizes = np.maximum(sizes.value, _BELIEVED * sizes.noise_stddev)
-    return centre, np.sqrt(np.pi / 2) * sizes / size
+    return centre, stddevs_of(sizes) / size
 
 
 def _means(stages: Stages, held: list[Rows], counts: np.ndarray) -> np.ndarray:

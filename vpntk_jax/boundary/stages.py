@@ -1,4 +1,4 @@
-"""What the structure and the codes share: a stage of noised sums, and noised k-means."""
+"""What the structure, the codes and the tones share: a stage of noised sums, and noised k-means."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
@@ -16,6 +16,8 @@ from vpntk_jax.privacy.rows import Columns, Rows
 from vpntk_jax.privacy.sums import Contribute, Grouped, Noised, Query, noised_sums
 from vpntk_jax.structure import mixture as mixtures
 from vpntk_jax.structure.shares import CLUSTER_ROUNDS, Clustering
+
+BELIEVED = 2  # A noised spread is believed down to this many standard deviations of its noise.
 
 
 class Stages(NamedTuple):
@@ -36,6 +38,11 @@ class Stages(NamedTuple):
         )
         own = {name: dataclasses.replace(q, share=q.share / share) for name, q in queries.items()}
         return list(noised_sums(part, own, batches, contribute).values())
+
+
+def stddevs_of(sizes: Noised) -> np.ndarray:
+    """As of a Gaussian, from absolute values, which bear noise far better than squares do."""
+    return np.sqrt(np.pi / 2) * np.maximum(sizes.value, BELIEVED * sizes.noise_stddev)
 
 
 def noised_clusters(

@@ -8,16 +8,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from vpntk_jax.boundary.plan import TONES
-from vpntk_jax.boundary.stages import Stages
+from vpntk_jax.boundary.stages import BELIEVED, Stages, stddevs_of
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.privacy.report import Noised, Purpose
 from vpntk_jax.privacy.rows import Columns, Rows
 from vpntk_jax.structure import tones
 from vpntk_jax.structure.mixture import HEADROOM
-
-_BELIEVED = 2  # A noised spread is believed down to this many standard deviations of its noise.
-_TO_STDDEV = (np.pi / 2) ** 0.5  # From the mean absolute value, which bears noise far better.
 
 
 def release_tones(
@@ -47,15 +44,14 @@ def release_tones(
         return Noised(sums.value / sizes, sums.noise_stddev / sizes)
 
     def spreads(stage: str, clip: float, by_class: bool) -> np.ndarray:
-        sizes, noise = mean(stage, np.abs, clip, by_class)
-        return _TO_STDDEV * np.maximum(sizes, _BELIEVED * noise)[..., None, :]
+        return stddevs_of(mean(stage, np.abs, clip, by_class))[..., None, :]
 
     means += mean("centre", np.positive, tones.CLIP, by_class=False).value
     roots *= spreads("scale", tones.CLIP / 2, by_class=False)
     means += (roots @ mean("rough", np.positive, length, by_class=True).value[..., None])[..., 0]
     roots *= spreads("scales", length / HEADROOM, by_class=True)
     shared = mean("correlations", np.positive, length**2, by_class=False, square=True)
-    roots @= tones.power(shared.value, 0.5, _BELIEVED * shared.noise_stddev)
+    roots @= tones.power(shared.value, 0.5, BELIEVED * shared.noise_stddev)
     steps, errors = mean("means", np.positive, length, by_class=True)
     means += (roots @ steps[..., None])[..., 0]
     moments, noises = mean("covariances", np.positive, length**2, by_class=True, square=True)

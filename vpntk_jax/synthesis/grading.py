@@ -47,10 +47,8 @@ class Grader:
     def __call__(self, pixels: Pixels, labels: Int[np.ndarray, "image"]) -> Pixels:
         tones = tones_of(to_signed(pixels)).astype(np.float64)
         for label in np.unique(labels):
-            own, (mean, covariance, trust) = (
-                tones[labels == label],
-                (p[label] for p in self._released),
-            )
+            own = tones[labels == label]
+            mean, covariance, trust = (part[label] for part in self._released)
             self._seen[label] = seen = np.vstack([self._seen[label], own])
             tones[labels == label] += trust * (_transported(own, seen, mean, covariance) - own)
         return in_batches(

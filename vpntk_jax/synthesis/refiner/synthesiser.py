@@ -21,6 +21,7 @@ from vpntk_jax.synthesis.matching import Look, Matching, matching
 from vpntk_jax.synthesis.parameters import Parameters, parameters_in
 from vpntk_jax.synthesis.protocol import FitState, Gives, Order, Task
 from vpntk_jax.synthesis.refiner import network
+from vpntk_jax.synthesis.refiner.pooling import apartness, pooled
 from vpntk_jax.synthesis.sampling import Drawer, draw_samples
 
 # A penalty on changes to the layout. Without it, colours drift and contrast runs away. Four
@@ -81,7 +82,11 @@ class Refined:
     def kernel(task: Task) -> Matching:
         embedding, groups = task.releases.settings, len(task.releases.counts)
         structures = structures_of(task.releases)
-        return matching(task, Refiner(structures, groups, embedding.size, embedding.channels))
+        kernel = matching(task, Refiner(structures, groups, embedding.size, embedding.channels))
+        if (apart := apartness(structures.parts)) is None:
+            return kernel
+        targets = pooled(kernel.targets, task.releases.strengths, apart)
+        return dataclasses.replace(kernel, targets=targets)
 
     @classmethod
     def of(cls, kernel: Any, state: FitState) -> Self:

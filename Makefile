@@ -20,7 +20,7 @@ demo: install
 		--probe_images=0 --fine_tuning_steps=0 --out=runs/demo.json
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

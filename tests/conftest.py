@@ -47,6 +47,21 @@ def pytest_configure(config):
     config.pluginmanager.register(_SeededFixtures())
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker takes whole files, and one takes all that need `finished_run`, so it is made once.
+    Files that run a backbone go first, or one worker would end on them while the other idles."""
+
+    def files_with(fixture):
+        return {item.path for item in items if fixture in item.fixturenames}
+
+    sharing, slow = files_with("finished_run"), files_with("pretrained")
+    for item in items:
+        group = "finished_run" if item.path in sharing else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: (item.path not in sharing, item.path not in slow))
+
+
 class _SeededFixtures:
     """A plugin, since a conftest's own hooks miss the fixtures of the whole session."""
 

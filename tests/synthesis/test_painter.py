@@ -69,7 +69,7 @@ def test_scans_in_several_planes_are_painted_over_their_layouts(shapes, tmp_path
     assert vpntk_jax.refiner_fit(release).task.kind == "structure"
     state = algorithm.init(KEY)
     assert jax.eval_shape(algorithm.step, KEY, state)[1].loss.ndim == 0
-    assert release.tones is None
+    assert release.tones is None and "whole.pixels" in release.sums
     own = Painted.load(Painted.of(algorithm.kernel, state).store())
     painter = Painter(own.codes, own.rows, own.shares, 32, 1, own.turnable, own.structures)
     made = jax.jit(Painter.paint)(painter, own.weights, KEY, np.arange(8) % 2)

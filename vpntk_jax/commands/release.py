@@ -119,9 +119,9 @@ def release_into(
             payment.deliver(encode_release(made))
         else:
             made = Release.load(payment.earlier)
-            shape = made.settings.size, made.settings.channels
-            config = dataclasses.replace(config, codes=None).settled(*shape, bool(made.coding))
-            viewer, _ = release_backbone(data, config, backbone, weights)
+            config = config.settled(made.settings.size, made.settings.channels)
+            side = made.backbone.input_size
+            viewer, _ = release_backbone(data, config, backbone, weights, side=side)
             wanted: dict[str, Any] = {"classes": data.classes, "multi_label": data.multi_label}
             wanted |= {"backbone": viewer.identity} | dataclasses.asdict(config.embedding)
             wanted |= {

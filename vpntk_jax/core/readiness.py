@@ -32,7 +32,7 @@ def ready_for_fit(
     groups, shape = len(data.classes) + data.multi_label, release.embedding
     opened, _ = choice.open_generator(asked.source, shape.size, shape.channels, groups)
     if opened is not None:  # It has been checked at this size alone.
-        release = release.settled(shape.size, shape.channels, codes=False)
+        release = release.settled(shape.size, shape.channels)
     if isinstance(opened, Pool):
         sources = (part.examples.source for part in (data, holdout) if part)
         refuse_shared_pool(str(pool_of(generator)), opened.pixels, *sources)

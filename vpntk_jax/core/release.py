@@ -67,12 +67,9 @@ class ReleaseConfig:
         channels = 3 if self.channels is None else self.channels
         return embedding_settings(self.quality, self.method, size, channels, self.seed)
 
-    def settled(self, size: int, channels: int, codes: bool) -> "ReleaseConfig":
+    def settled(self, size: int, channels: int) -> "ReleaseConfig":
         """With these for what is left open."""
-        codes = codes if self.codes is None else self.codes
-        return dataclasses.replace(
-            self, size=self.size or size, channels=self.channels or channels, codes=codes
-        )
+        return dataclasses.replace(self, size=self.size or size, channels=self.channels or channels)
 
 
 def make_release(
@@ -110,14 +107,16 @@ def make_release(
         else:
             wishes = boundary.Wishes(config.size, config.channels, config.structure, config.codes)
             surveyed = boundary.first_looks(own, account, wishes)
-        config = config.settled(surveyed.size, surveyed.channels, surveyed.painted)
+        config = config.settled(surveyed.size, surveyed.channels)
+        preset = QUALITIES[config.quality]
+        side = preset.backbone_input(surveyed.size, surveyed.painted, surveyed.laid_out)
         release = boundary.noised_release(
             data.examples,
             own,
             account,
             surveyed,
             settings=config.embedding,
-            backbone=release_backbone(data, config, backbone, weights, network)[0],
+            backbone=release_backbone(data, config, backbone, weights, network, side)[0],
             describer=describer,
             public_pixels=_public_pixels(config.embedding),
             ntk=config.ntk or method.ntk,
@@ -133,12 +132,14 @@ def release_backbone(
     backbone: Any,
     weights: PathLike | None,
     network: NetworkSpec | None = None,
+    side: int | None = None,
 ) -> tuple[Loaded, int]:
-    """The backbone of the views, and how many noised values the release will hold."""
+    """The backbone of the views, and how many noised values the release will hold. `side` is that
+    of its input, once the survey has settled it."""
     if not isinstance(data.examples.source, ImageSource):
         raise InputError("a release needs images, and these are features")
-    size = QUALITIES[config.quality].backbone_input(config.embedding.size, bool(config.codes))
-    viewer = _loaded(backbone, size, weights)
+    side = side or QUALITIES[config.quality].backbone_input(config.embedding.size)
+    viewer = _loaded(backbone, side, weights)
     groups = len(data.classes) + data.multi_label
     return viewer, checked_values(config.embedding, viewer.model, groups, network)
 

@@ -31,7 +31,8 @@ _DEPTHS = ("pixels", "stage1", "stage2", "stage3")
 _TEXTURES = tuple(f"texture.{depth}" for depth in _DEPTHS)
 # In place of the default's, with codes. What lies where says little about images with no layout.
 PAINTED_VIEWS = (*_TEXTURES, *(f"texture.centre.{depth}" for depth in _DEPTHS), POOLED_VIEW)
-LAID_OUT_VIEWS = (*PAINTED_VIEWS, "whole.stage2", "whole.stage3")  # With codes and a layout.
+# With codes and a layout.
+LAID_OUT_VIEWS = (*PAINTED_VIEWS, "whole.pixels", "whole.stage2", "whole.stage3")
 
 METHODS = {
     "default": Method(

@@ -48,9 +48,10 @@ class Quality:
     scoring_steps: int
     scoring_batch_size: int
 
-    def backbone_input(self, size: int, painted: bool = False) -> int:
-        """A painter draws large images at three quarters of their side."""
-        detail = 3 * size // 4 if painted and size > 64 else size
+    def backbone_input(self, size: int, painted: bool = False, laid_out: bool = False) -> int:
+        """A painter draws large images at three quarters of their side. Over a layout it is seen
+        at half, where one unit of the backbone spans a whole tumour or organ."""
+        detail = size if not painted or size <= 64 else size // 2 if laid_out else 3 * size // 4
         return min(self.magnification * detail, SIZES[-1])
 
     def painting(self, size: int) -> Effort:

@@ -25,8 +25,8 @@ def apartness(structures: Iterable[Structure]) -> float | None:
     found = []
     for structure in structures:
         layouts = np.asarray(cosines.to_coefficients(structure.templates))
-        if len(structure.choices):
-            layouts = structure.choices @ layouts
+        if len(choices := np.asarray(structure.choices)):
+            layouts = choices @ layouts
         if len(layouts) > 1:
             found.append(2 * layouts.var(axis=0, ddof=1).sum() / structure.distance**2)
     return max(float(np.mean(found)), _LEAST_APART) if found else None

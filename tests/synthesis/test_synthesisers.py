@@ -61,6 +61,26 @@ def test_the_refiner_paints_at_every_size(small_release, size):
     assert images.shape == (2, size, size, 3)
 
 
+@pytest.mark.parametrize(("kind", "drawn"), [("structure", 12), ("prompts", 24)])
+def test_samples_are_the_surest_of_more_candidates(run, small_release, kind, drawn):
+    fitted, source, seen = load_fitted(run / "prompts.safetensors"), None, []
+    if kind == "prompts":
+        algorithm = prompt_fit(small_release(), config=FitConfig(mapping="random"))
+        fitted = fitted_of(algorithm, algorithm.init(KEY), np.zeros(0))
+        source = algorithm.task.source
+
+    def scorer(pixels):
+        seen.extend(pixels)
+        return np.linspace([9, 0], [0, 9], len(pixels))
+
+    order = Order(fitted, source, scorer, np.array([4, 4]), 0, None)
+    samples = SYNTHESISERS[kind].load(fitted.arrays).sample(order)
+    assert sorted((sample.label, sample.pixels.tobytes()) for sample in samples) == sorted(
+        (int(row < 0), seen[row].tobytes()) for row in range(-4, 4)
+    )
+    assert len(seen) == drawn
+
+
 def test_findings_are_sampled_with_their_own_chances(run):
     fitted = load_fitted(run / "prompts.safetensors")
     one_finding = dataclasses.replace(fitted, classes=("spot",), multi_label=True)

@@ -24,7 +24,7 @@ from vpntk_jax.privacy.budget import DEFAULT_DELTA, make_budget
 from vpntk_jax.privacy.report import SMALLEST_CLASS
 from vpntk_jax.structure import shapes, shares, survey, turns
 from vpntk_jax.synthesis.judging import budget_noise, outlook_for
-from vpntk_jax.synthesis.sampling import CANDIDATES
+from vpntk_jax.synthesis.sampling import CANDIDATES, PROMPTED_CANDIDATES
 from vpntk_jax.synthesis.settings import FitConfig
 from vpntk_jax.synthesis.timing import timed
 
@@ -94,7 +94,11 @@ def plan(
     counts, noise = np.full(classes, float(units)), budget_noise(budget)
 
     def forecast(
-        lines: dict[str, Line], paid: float, effort: Effort, drawing: float
+        lines: dict[str, Line],
+        paid: float,
+        effort: Effort,
+        drawing: float,
+        candidates: float = CANDIDATES,
     ) -> dict[str, Any]:
         own = lines["embedding"].share + lines["labeller"].share * (classes == 1)
         seeing = timing.viewing + timing.labelling * ("codes" in lines)
@@ -105,7 +109,7 @@ def plan(
         seconds = {
             "release": _RELEASING * classes * per_class * (timing.viewing + labelling),
             "fit": _FITTING * length * effort.images_per_step * (drawing + seeing),
-            "sample": effort.samples * CANDIDATES * (drawing + labelling),
+            "sample": effort.samples * candidates * (drawing + labelling),
         }
         compiling = _COMPILING * timing.compiling
         return {
@@ -126,7 +130,7 @@ def plan(
     surveyed = looked + surveyed * (1 + shares.COLOUR * (channels > 1))
     structured = surveyed + shares.of_structure(counts / noise).total
     toned = share_of_tones(counts, noise)
-    return forecast(RELEASE, surveyed, preset.prompting, timing.generating) | {
+    return forecast(RELEASE, surveyed, preset.prompting, timing.generating, PROMPTED_CANDIDATES) | {
         "with_structure": forecast(RELEASE, structured, preset.refining(size), timing.refining),
         "with_codes": forecast(WITH_CODES, looked + toned, preset.painting(size), timing.refining),
     }

@@ -17,8 +17,8 @@ from vpntk_jax.synthesis.grading import Grader
 from vpntk_jax.synthesis.lighting import relit
 from vpntk_jax.synthesis.protocol import Order
 
-# For each sample that is kept. Relabelling gains CIFAR-10 4 points; more than these gain no more.
-CANDIDATES = 1.5
+# For each sample that is kept. Many of a generator's images show nothing that a network could name.
+CANDIDATES, PROMPTED_CANDIDATES = 1.5, 3.0
 PIXELS_A_ROUND = 2**22
 
 # In logits: what it says about an image that a class drew it. Chest X-rays gain 1.6 points by it.
@@ -30,6 +30,7 @@ class Drawer(NamedTuple):
     size: int
     keep_highlights: bool = False
     relight: bool = True
+    candidates: float = CANDIDATES
 
     def pixels(
         self, labels: np.ndarray, key: Array
@@ -48,12 +49,12 @@ def draw_samples(drawer: Drawer, order: Order) -> Iterator[Sample]:
     scorer, wanted, seed = order.scorer, order.wanted, order.seed
     multi_label, tones, gamut = order.fitted.multi_label, order.fitted.tones, order.fitted.gamut
     grader = Grader(tones) if tones and tones.trusts.any() else None
+    candidates = drawer.candidates if scorer and not multi_label else 1
     classes, total = len(wanted), int(wanted.sum())
     rounds = -(-total // max(PIXELS_A_ROUND // drawer.size**2, 16 * classes))
     for number in range(rounds):
         kept = (wanted + number) // rounds
-        drawn = np.ceil(kept * (CANDIDATES if scorer and not multi_label else 1)).astype(int)
-        if not len(labels := np.arange(classes).repeat(drawn)):
+        if not len(labels := np.arange(classes).repeat(np.ceil(kept * candidates).astype(int))):
             continue
         pixels = drawer.pixels(labels, jax.random.fold_in(jax.random.key(seed), number))
         scores = None

@@ -15,7 +15,7 @@ from vpntk_jax.synthesis.parameters import Parameters, parameters_in
 from vpntk_jax.synthesis.prompts.mapping import starting_prompts
 from vpntk_jax.synthesis.prompts.model import PromptedGenerator, draw_images
 from vpntk_jax.synthesis.protocol import FitState, Gives, Order, Task
-from vpntk_jax.synthesis.sampling import Drawer, draw_samples
+from vpntk_jax.synthesis.sampling import PROMPTED_CANDIDATES, Drawer, draw_samples
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,4 +59,4 @@ def first_prompts(task: Task) -> Parameters:
 
 def drawer_of(generator: Generator, prompts: Parameters, channels: int) -> Drawer:
     draw = functools.partial(draw_images, generator, prompts, channels=channels)
-    return Drawer(draw, generator.size)
+    return Drawer(draw, generator.size, candidates=PROMPTED_CANDIDATES)

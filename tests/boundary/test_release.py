@@ -100,7 +100,6 @@ def test_a_person_adds_the_same_among_others_as_alone(
         "survey/turns",
         "codes/basis/moment",
         "tones/means/sums",
-        "gamut/means/sums",
     } <= moved.keys()
     assert {"covariances/texture.stage1", "sums/texture.centre.pixels"} <= moved.keys()
     assert max(moved.values()) <= 1

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from vpntk_jax.boundary.plan import TONES, share_of_tones
-from vpntk_jax.boundary.tones import measured, release_tones
+from vpntk_jax.boundary.tones import release_tones
 from vpntk_jax.privacy.accountant import Account
 from vpntk_jax.privacy.budget import make_budget
 from vpntk_jax.privacy.noise import SeededNoise
@@ -25,7 +25,7 @@ PIXELS = (STAINS + GRAINS * RANDOM.normal(size=(COUNT, 32, 32, 3))).clip(0, 255)
 def released(pixels=PIXELS, labels=LABELS, persons=None, epsilon=30, counts=(300, 300)):
     rows = rows_of(labels, persons, pixels=pixels)
     account = Account(make_budget(epsilon=epsilon, unit=rows.unit), SeededNoise(0))
-    found = release_tones(account, 0.5, measured(rows.batches(64)), np.array(counts, float))
+    found = release_tones(account, 0.5, rows.batches(64), np.array(counts, float))
     assert account.share_left == pytest.approx(0.5)
     return found
 

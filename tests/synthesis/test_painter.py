@@ -10,7 +10,6 @@ import vpntk_jax
 from vpntk_jax.core.synthesis import FitConfig, auto_fit, draw, fitted_of
 from vpntk_jax.files.prompts import load_fitted, save_fitted
 from vpntk_jax.structure import turns
-from vpntk_jax.structure.gamut import reaches_of
 from vpntk_jax.synthesis.painter import network
 from vpntk_jax.synthesis.painter.model import Painter
 from vpntk_jax.synthesis.painter.synthesiser import Painted
@@ -41,7 +40,7 @@ def test_two_sites_codes_are_stored_and_painted_in_their_stains(tmp_path):
     again = vpntk_jax.Release.load(first.save(tmp_path), backbone=Backbone())
     chex.assert_trees_all_equal(again.coding.codes, first.coding.codes)
     chex.assert_trees_all_equal(again.statistics, first.statistics)
-    chex.assert_trees_all_equal((again.tones, again.gamut), (first.tones, first.gamut))
+    chex.assert_trees_all_equal(again.tones, first.tones)
     assert again.tones and again.coding.turnable and again.layout is None
     algorithm = auto_fit([again, released(["blue", "pink"], 1)], config=FitConfig(steps=60))
     assert (algorithm.task.kind, algorithm.task.source) == ("painter", None)
@@ -49,14 +48,12 @@ def test_two_sites_codes_are_stored_and_painted_in_their_stains(tmp_path):
     images, labels = draw(algorithm, state, KEY, count=20)
     for label, name in enumerate(algorithm.classes):
         assert images[labels == label].mean(axis=(0, 1, 2)) == pytest.approx(STAINS[name], abs=25)
-    gamut = np.maximum(*(part.gamut for part in algorithm.task.releases.parts))
-    assert (reaches_of(images) < gamut + 0.03).all()
     assert vpntk_jax.painter_fit(again).task.kind == "painter"
     prompted = vpntk_jax.prompt_fit(again)  # Trying a generator on the same release stays free.
     assert jax.eval_shape(prompted.step, KEY, jax.eval_shape(prompted.init, KEY))[1].loss.ndim == 0
     save_fitted(tmp_path / "prompts.safetensors", fitted_of(algorithm, state, np.zeros(0)))
-    kept = load_fitted(tmp_path / "prompts.safetensors")
-    chex.assert_trees_all_close((kept.tones, kept.gamut), (algorithm.task.releases.tones, gamut))
+    kept = load_fitted(tmp_path / "prompts.safetensors").tones
+    chex.assert_trees_all_close(kept, algorithm.task.releases.tones)
     stored = Painted.of(algorithm.kernel, state).store()
     chex.assert_trees_all_equal(Painted.load(stored).store(), stored)
 

@@ -72,13 +72,6 @@ TONES = {
     "means": Line(0.2, "as for rough, once those correlations are taken out"),
     "covariances": Line(0.37, "x xᵀ for that less its class's mean, clipped alike, to its class"),
 }
-# Images in colour give this part of the tones' share to their gamut.
-GAMUT_PART = 0.15
-GAMUT = {
-    "centre": Line(0.25, "how far its colours reach in 36 directions, clipped to 3"),
-    "means": Line(0.6, "those reaches less the centre, clipped to 1.2, to its class"),
-    "spreads": Line(0.15, "their distances from its class's mean, clipped to 1.2"),
-}
 
 
 def share_of_tones(counts: np.ndarray, whole_noise: float) -> float:

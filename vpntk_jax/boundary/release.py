@@ -1,9 +1,8 @@
 """Makes the release. This is the main job's only look at the sensitive images.
 
-In order: class counts; the survey; the structure, if there is a layout, or the tones and gamut; the
-labeller; the codes, for a painter; each view's moments; and the class sums of the NTK embedding,
-standardised by those moments. A single-query method has the sums, and counts if it must. See
-plan.py.
+In order: class counts; the survey; the structure, if there is a layout, or the tones; the labeller;
+the codes, for a painter; each view's moments; and the class sums of the NTK embedding, standardised
+by those moments. A single-query method has the sums, and counts if it must. See plan.py.
 """
 
 import dataclasses
@@ -17,12 +16,11 @@ from vpntk_jax.boundary.classifier.job import noised_labeller
 from vpntk_jax.boundary.classifier.preprocessing import fitted
 from vpntk_jax.boundary.codes import palettes, release_codes
 from vpntk_jax.boundary.examples import PrivateData, pixel_passes
-from vpntk_jax.boundary.gamut import release_gamut
 from vpntk_jax.boundary.moments import noised_statistics
-from vpntk_jax.boundary.plan import GAMUT_PART, RELEASE, WITH_CODES, share_of_tones
+from vpntk_jax.boundary.plan import RELEASE, WITH_CODES, share_of_tones
 from vpntk_jax.boundary.structure import release_layout, with_templates
 from vpntk_jax.boundary.survey import Counts, in_groups
-from vpntk_jax.boundary.tones import measured, release_tones
+from vpntk_jax.boundary.tones import release_tones
 from vpntk_jax.classifier.head import Remedies
 from vpntk_jax.classifier.labeller import Labeller
 from vpntk_jax.data.base import ImageSource
@@ -46,7 +44,6 @@ from vpntk_jax.privacy.sums import Query, noised_sums
 from vpntk_jax.structure import shapes
 from vpntk_jax.structure.atlas import LARGEST_SIDE
 from vpntk_jax.structure.codes import Coding
-from vpntk_jax.structure.gamut import Gamut
 from vpntk_jax.structure.model import Layout
 from vpntk_jax.structure.planes import Planes
 from vpntk_jax.structure.tones import Tones
@@ -161,9 +158,9 @@ def noised_release(
     if surveyed.painted:
         views = LAID_OUT_VIEWS if surveyed.laid_out else PAINTED_VIEWS
         method = dataclasses.replace(method, views=views)
-    tones, gamut = None, None
+    tones = None
     if counts and not data.classes.multi_label:
-        tones, gamut = _tones(own, account, surveyed, counts)
+        tones = _tones(own, account, surveyed, counts)
     left = account.share_left / (1 - RELEASE["counts"].share)
     shares = {name: left * line.share for name, line in plan.items()}
     labeller, coding = None, None
@@ -200,21 +197,18 @@ def noised_release(
         layout=surveyed.layout,
         coding=coding,
         tones=tones,
-        gamut=gamut,
     )
 
 
 def _tones(
     data: PrivateData[ImageSource], account: Account, surveyed: Surveyed, counts: Counts
-) -> tuple[Tones | None, Gamut | None]:
+) -> Tones | None:
     """For a painter that has no layout. Other samples gain nothing by grading."""
     share = share_of_tones(counts.groups, account.noise_multiplier(1))
     if not (share and surveyed.painted) or surveyed.laid_out:
-        return None, None
+        return None
     pixels = pixel_passes(data, surveyed.size, surveyed.channels, batch_size_for(surveyed.size))
-    held, part = measured(pixels("Tones")), GAMUT_PART * (surveyed.channels > 1)
-    tones = release_tones(account, (1 - part) * share, held, counts.groups)
-    return tones, release_gamut(account, part * share, held, counts.groups) if part else None
+    return release_tones(account, share, pixels("Tones"), counts.groups)
 
 
 def _from_descriptors(

@@ -39,14 +39,6 @@ class Stages(NamedTuple):
         own = {name: dataclasses.replace(q, share=q.share / share) for name, q in queries.items()}
         return list(noised_sums(part, own, batches, contribute).values())
 
-    def mean(
-        self, stage: str, held: Iterable[Rows], rows: Contribute, query: Query, counts: np.ndarray
-    ) -> Noised:
-        """Of what `rows` gives as "sums": by class if the query is, over the noised `counts`."""
-        (sums,) = self.ask(stage, held, rows, sums=query)
-        sizes = counts.reshape(-1, *[1] * len(query.shape)) if query.classes else counts.sum()
-        return Noised(sums.value / sizes, sums.noise_stddev / sizes)
-
 
 def stddevs_of(sizes: Noised) -> np.ndarray:
     """As of a Gaussian, from absolute values, which bear noise far better than squares do."""

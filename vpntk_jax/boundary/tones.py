@@ -3,7 +3,7 @@
 Every contribution is clipped to a public norm, and all else that it rests on is noised.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -14,20 +14,15 @@ from vpntk_jax.privacy.clipping import Factors, as_factors
 from vpntk_jax.privacy.report import Noised, Purpose
 from vpntk_jax.privacy.rows import Columns, Rows
 from vpntk_jax.structure import tones
-from vpntk_jax.structure.gamut import reaches_of
 from vpntk_jax.structure.mixture import HEADROOM
 
 
-def measured(pixels: Iterable[Rows]) -> list[Rows]:
-    """Each image's tones and, in colour, its reaches: one pass serves the gamut too."""
-    return [rows.through(_measured, "pixels") for rows in pixels]
-
-
 def release_tones(
-    account: Account, share: float, held: Sequence[Rows], counts: np.ndarray
+    account: Account, share: float, pixels: Iterable[Rows], counts: np.ndarray
 ) -> tones.Tones:
-    """Rows are `measured` and have one class each, and `counts` are noised."""
+    """Each row has one class, and `counts` are noised."""
     stages = Stages(account.part("tones", Purpose.TONES, share), None, Purpose.TONES)
+    held = [rows.through(_measured, "pixels") for rows in pixels]
     counts = np.maximum(counts, stages.account.noise_multiplier(TONES["means"].share))
     values = held[0].columns["tones"].shape[1]
     length = HEADROOM * values**0.5
@@ -44,7 +39,9 @@ def release_tones(
 
         shape, classes = (values,) * (1 + square), len(counts) if by_class else None
         query = stages.query(TONES[stage].share, shape, clip=clip, classes=classes)
-        return stages.mean(stage, held, contribute, query, counts)
+        (sums,) = stages.ask(stage, held, contribute, sums=query)
+        sizes = counts.reshape(-1, *[1] * len(shape)) if by_class else counts.sum()
+        return Noised(sums.value / sizes, sums.noise_stddev / sizes)
 
     def spreads(stage: str, clip: float, by_class: bool) -> np.ndarray:
         return stddevs_of(mean(stage, np.abs, clip, by_class))[..., None, :]
@@ -62,6 +59,4 @@ def release_tones(
 
 
 def _measured(columns: Columns) -> Columns:
-    pixels = np.asarray(columns["pixels"])
-    reaches = {"reaches": reaches_of(pixels)} if pixels.shape[-1] > 1 else {}
-    return {"tones": tones.tones_of(pixels / 127.5 - 1), **reaches}
+    return {"tones": tones.tones_of(np.asarray(columns["pixels"], np.float64) / 127.5 - 1)}

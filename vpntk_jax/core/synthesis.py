@@ -199,5 +199,4 @@ def fitted_of(algorithm: Algorithm, state: FitState, losses: np.ndarray) -> Fitt
         backbone=first.backbone,
         labeller=releases.labeller,
         tones=releases.tones,
-        gamut=releases.gamut,
     )

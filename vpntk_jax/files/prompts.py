@@ -13,7 +13,6 @@ from vpntk_jax.disk import storage
 from vpntk_jax.files.labeller import read_labeller, stored_form
 from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.privacy.report import PrivacyReport
-from vpntk_jax.structure.gamut import Gamut
 from vpntk_jax.structure.tones import Tones
 
 
@@ -39,7 +38,6 @@ class Fitted:
     backbone: BackboneIdentity | None
     labeller: Labeller | None
     tones: Tones | None = None
-    gamut: Gamut | None = None
 
     @property
     def groups(self) -> int:
@@ -47,7 +45,7 @@ class Fitted:
 
 
 _PLAIN = ("synthesiser", "reason", "generator", "multi_label", "size", "channels", "quality", "fit")
-_ARRAYS = ("losses", "counts", "sizes_over_noise", "gamut")
+_ARRAYS = ("losses", "counts", "sizes_over_noise")
 _BEFORE_VERSION_3 = {"size": 32, "backbone": None, "reason": None, "multi_label": False}
 
 
@@ -83,7 +81,6 @@ def load_fitted(path: storage.PathLike) -> Fitted:
         backbone=header["backbone"] and BackboneIdentity(**header["backbone"]),
         labeller=read_labeller(stored),
         tones=Tones(**tones) if (tones := stored.section("tones")) else None,
-        gamut=stored.arrays.get("gamut"),
     )
 
 

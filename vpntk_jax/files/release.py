@@ -25,7 +25,6 @@ from vpntk_jax.models.backbones.base import BackboneIdentity
 from vpntk_jax.presets.methods import METHODS
 from vpntk_jax.privacy.report import PrivacyReport
 from vpntk_jax.structure.codes import Codes, Coding
-from vpntk_jax.structure.gamut import Gamut
 from vpntk_jax.structure.model import Layout, Structure
 from vpntk_jax.structure.tones import Tones
 
@@ -51,7 +50,6 @@ class Release:
     layout: Layout | None = None  # None where no survey was paid for.
     coding: Coding | None = None  # For a painter.
     tones: Tones | None = None
-    gamut: Gamut | None = None
     multi_label: bool = False
     preparation: Preparation = dataclasses.field(default_factory=Preparation)
     # Not stored. Where its backbones are: on the hub, in this folder, or the user's own module.
@@ -120,7 +118,6 @@ def encode_release(release: Release) -> bytes:
         own = preprocessing.to_arrays(coding.preprocessing) | {"sums": coding.sums}
         arrays |= storage.in_section("descriptors", own)
     arrays |= storage.in_section("tones", release.tones._asdict() if release.tones else {})
-    arrays |= {} if release.gamut is None else {"gamut": release.gamut}
     labeller_header, labeller_arrays = stored_form(release.labeller)
     return storage.encode("release", header | labeller_header, arrays | labeller_arrays)
 
@@ -149,7 +146,6 @@ def read_release(stored: storage.Stored, network: NetworkSpec | None = None) -> 
         layout=_layout(stored),
         coding=_coding(stored),
         tones=Tones(**tones) if (tones := stored.section("tones")) else None,
-        gamut=stored.arrays.get("gamut"),
         stored_checksum=stored.checksum,
     )
 

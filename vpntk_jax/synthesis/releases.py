@@ -19,7 +19,6 @@ from vpntk_jax.files.release import Release
 from vpntk_jax.models.backbones.loading import reload_backbone
 from vpntk_jax.privacy.report import PrivacyReport, Purpose
 from vpntk_jax.privacy.sites import combined_claim
-from vpntk_jax.structure.gamut import Gamut
 from vpntk_jax.structure.tones import Tones, mixed
 from vpntk_jax.synthesis.embedders import Embedders, tagged
 from vpntk_jax.synthesis.judging import budget_noise
@@ -132,13 +131,6 @@ class Releases:
             return None
         parts = [Tones(*(values[self.rows[n]] for values in own)) for n, own in held]
         return mixed(parts, shares / shares.sum(axis=0))
-
-    @property
-    def gamut(self) -> Gamut | None:
-        """Around those of all parts that are matched. One without may have any colour."""
-        matched = [part.gamut for part in self.parts if part.statistics]
-        held = [own for own in matched if own is not None]
-        return np.max(held, axis=0) if len(held) == len(matched) else None
 
     @functools.cached_property
     def embedders(self) -> Embedders:

@@ -11,7 +11,6 @@ from vpntk_jax.data.batches import batch_size_for, in_batches
 from vpntk_jax.data.formats.pictures import to_pixels
 from vpntk_jax.files.sample_table import Sample
 from vpntk_jax.models.layers import Maps
-from vpntk_jax.structure.gamut import confined
 from vpntk_jax.synthesis.assignment import assign, labelled
 from vpntk_jax.synthesis.grading import Grader
 from vpntk_jax.synthesis.lighting import relit
@@ -47,7 +46,7 @@ def draw_samples(drawer: Drawer, order: Order) -> Iterator[Sample]:
     """A scorer relabels them, and drops the most doubtful. They are graded after that, so that the
     classes' tones hold for those that are kept. Without tones, lighting is varied at random."""
     scorer, wanted, seed = order.scorer, order.wanted, order.seed
-    multi_label, tones, gamut = order.fitted.multi_label, order.fitted.tones, order.fitted.gamut
+    multi_label, tones = order.fitted.multi_label, order.fitted.tones
     grader = Grader(tones) if tones and tones.trusts.any() else None
     candidates = drawer.candidates if scorer and not multi_label else 1
     classes, total = len(wanted), int(wanted.sum())
@@ -62,7 +61,6 @@ def draw_samples(drawer: Drawer, order: Order) -> Iterator[Sample]:
             pixels = relit(
                 pixels, np.random.default_rng([seed, number]), not drawer.keep_highlights
             )
-        pixels = confined(pixels, gamut)
         if scorer:
             scores = scorer(pixels)
         if scores is not None and not multi_label:
@@ -70,5 +68,5 @@ def draw_samples(drawer: Drawer, order: Order) -> Iterator[Sample]:
             labels = assign(scores, kept)
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
         scores = None if scores is None else scores[rows]
-        pixels = confined(grader(pixels[rows], labels[rows]), gamut) if grader else pixels[rows]
+        pixels = grader(pixels[rows], labels[rows]) if grader else pixels[rows]
         yield from labelled(pixels, labels[rows], scores, classes, multi_label)

@@ -13,6 +13,11 @@ def test_a_fit_grows_with_what_the_noise_allows(allowed, refining, prompting):
     assert fast.prompting.length(allowed) == prompting
 
 
+@pytest.mark.parametrize(("allowed", "steps"), [(120, 900), (450, 900), (700, 1400), (9000, 1800)])
+def test_a_painter_gets_twice_what_the_noise_allows_prompts(allowed, steps):
+    assert QUALITIES["fast"].painting(128).length(allowed) == steps
+
+
 @pytest.mark.parametrize(
     ("size", "refined", "painted", "laid_out"),
     [(32, 32, 32, 32), (64, 64, 64, 64), (128, 128, 96, 64), (256, 256, 192, 128)],

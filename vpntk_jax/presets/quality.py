@@ -25,11 +25,13 @@ class Effort:
     samples: int
     ample_steps: int = 0  # What large classes may take in place of `steps`.
     least_steps: int = 0  # However small the classes are.
+    slowness: int = 1  # It takes this many times as long as prompts do to learn the noise.
 
     def length(self, allowed_by_noise: int) -> int:
         """Steps past the usual ones pay only where the noise is still far away."""
-        ample = min(self.ample_steps, allowed_by_noise // _FAR_FROM_NOISE)
-        return max(min(self.steps, allowed_by_noise), ample, self.least_steps)
+        allowed = self.slowness * allowed_by_noise
+        ample = min(self.ample_steps, allowed // _FAR_FROM_NOISE)
+        return max(min(self.steps, allowed), ample, self.least_steps)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -64,6 +66,7 @@ class Quality:
             tuned_steps=0,
             samples=samples,
             least_steps=steps // 2,  # It starts from nothing.
+            slowness=2,  # Brain scans still gain at twice the steps.
         )
 
     def refining(self, size: int) -> Effort:
